@@ -1,0 +1,1 @@
+"""Keep a Kubernetes cluster's system pods alive when its nodes are tainted or replaced."""

@@ -1,0 +1,1 @@
+"""Pure: a snapshot goes in, findings or a plan come out."""

@@ -1,0 +1,1 @@
+"""Plan to cluster: guarded patches, rollouts and field ownership."""

@@ -1,0 +1,192 @@
+"""The Kubernetes API over HTTP: requests, retries, pages and watches."""
+
+import re
+import socket
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+from urllib3.connection import HTTPConnection
+
+from tolerate.model.errors import NoAnswerError
+
+T = TypeVar("T")
+Query = Mapping[str, str | int]
+
+FIELD_MANAGER = "tolerate"
+CONNECTIONS = 32
+PAGE_SIZE = 500
+_ATTEMPTS = 5
+_CUT = re.compile(r"EOF|connection reset|broken pipe|GOAWAY|connection lost|closed|stream error")
+
+
+class Status(msgspec.Struct):
+    code: int
+    message: str = ""
+    reason: str = ""
+    details: dict[str, Any] = {}
+
+
+class ApiError(NoAnswerError):
+    """The API server answered, and refused."""
+
+    def __init__(self, status: Status) -> None:
+        super().__init__(status.message or f"The API server answered {status.code}.")
+        self.status = status
+        self.code = status.code
+
+    @property
+    def conflict(self) -> bool:
+        """The object is no longer as it was read. A failed JSON Patch test is a 422 that names no cause."""
+        return self.code == 409 or (self.code == 422 and not self.status.details.get("causes"))
+
+    @property
+    def webhook_down(self) -> bool:
+        return "failed calling webhook" in self.status.message
+
+
+class UnreachableError(NoAnswerError):
+    """No API server answered, or it does not know who we are."""
+
+
+class ListMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct, Generic[T]):
+    metadata: ListMeta
+    items: list[T] | None = None
+
+
+class WatchEvent(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class SocketPool(urllib3.HTTPConnectionPool):
+    def __init__(self, path: Path, timeout: float | None) -> None:
+        class SocketConnection(HTTPConnection):
+            def _new_conn(self) -> socket.socket:
+                connection = socket.socket(socket.AF_UNIX)
+                connection.connect(str(path))
+                return connection
+
+        super().__init__("localhost", timeout=timeout, maxsize=CONNECTIONS)
+        self.ConnectionCls = SocketConnection  # type: ignore[assignment]
+
+
+@cache
+def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape)
+
+
+class Api:
+    """Safe to share between threads. Every request may be sent twice, so writes must be conditional."""
+
+    def __init__(self, pool: urllib3.HTTPConnectionPool, diagnose: Callable[[], str] = str) -> None:
+        self._pool = pool
+        self._diagnose = diagnose
+
+    def get(self, path: str, shape: type[T], query: Query | None = None) -> T:
+        found: T = _decoder(shape).decode(self.request("GET", path, query=query))
+        return found
+
+    def patch(self, path: str, operations: list[dict[str, Any]], shape: type[T]) -> T:
+        """Send a JSON Patch, and return the object as it then is."""
+        query = {"fieldManager": FIELD_MANAGER}
+        reply = self.request("PATCH", path, operations, query, "application/json-patch+json")
+        patched: T = _decoder(shape).decode(reply)
+        return patched
+
+    def list(self, path: str, shape: type[T], query: Query | None = None) -> tuple[list[T], str]:
+        """Every item of one consistent listing, and the resource version to watch from."""
+        items: list[T] = []
+        token, restarts = "", 0
+        while True:
+            paging: Query = {"limit": PAGE_SIZE, **(query or {}), "continue": token}
+            try:
+                page = self.get(path, Page[shape], paging)  # type: ignore[valid-type]
+            except ApiError as error:
+                if error.code != 410 or restarts == 2:
+                    raise
+                items, token, restarts = [], "", restarts + 1
+                continue
+            items += page.items or ()
+            if not (token := page.metadata.next_page):
+                return items, page.metadata.resource_version
+
+    def watch(self, path: str, version: str, query: Query | None = None, seconds: int = 300) -> Iterator[WatchEvent]:
+        """Changes after `version`, until the server ends the stream. An expired version is a 410 ApiError."""
+        watching: Query = {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": "true"}
+        url = f"{path}?{urlencode({**watching, 'timeoutSeconds': seconds, **(query or {})})}"
+        try:
+            with self._pool.request("GET", url, preload_content=False, retries=False, timeout=seconds + 15) as reply:
+                if reply.status >= 400:
+                    raise self._refusal(reply)
+                for line in reply:
+                    event: WatchEvent = _decoder(WatchEvent).decode(line)
+                    if event.type == "ERROR":
+                        raise ApiError(_decoder(Status).decode(event.object))
+                    yield event
+        except (urllib3.exceptions.HTTPError, msgspec.DecodeError) as error:
+            raise UnreachableError(f"The watch of {path} was cut.") from error
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Query | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        url = f"{path}?{urlencode(query)}" if query else path
+        headers = {**self._pool.headers, "Accept-Encoding": "gzip", "Content-Type": content_type}
+        payload = None if body is None else msgspec.json.encode(body)
+        for attempt in range(_ATTEMPTS):
+            pause = 0.1 * 2**attempt
+            try:
+                reply = self._pool.urlopen(method, url, payload, headers, retries=False)
+            except urllib3.exceptions.ReadTimeoutError as error:
+                raise UnreachableError(
+                    "The cluster did not answer in time. Check the network, or raise --request-timeout."
+                ) from error
+            except urllib3.exceptions.HTTPError:
+                failure: NoAnswerError = UnreachableError("The connection to the cluster was cut.")
+            else:
+                if reply.status < 300:
+                    return reply.data
+                failure = self._refusal(reply)
+                if not _passing(reply, failure):
+                    break
+                if (asked := reply.headers.get("Retry-After", "")).isdigit():
+                    pause = min(int(asked), 30)
+            if attempt < _ATTEMPTS - 1:
+                time.sleep(pause)
+        raise failure
+
+    def _refusal(self, reply: urllib3.BaseHTTPResponse) -> NoAnswerError:
+        if reply.status == 401:
+            return UnreachableError("The cluster refused the login, which may have expired. Log in again.")
+        try:
+            return ApiError(_decoder(Status).decode(reply.data))
+        except msgspec.DecodeError:
+            text = " ".join(reply.data.decode(errors="replace").split())[:300]
+        if reply.status < 500:
+            return ApiError(Status(reply.status, text))
+        # The proxy reports network, TLS and login failures as plain text.
+        if "getting credentials" in text:
+            return UnreachableError(f"Cannot log in to the cluster: {self._diagnose() or text}")
+        return UnreachableError(f"Cannot reach the cluster: {text or f'HTTP {reply.status}'}")
+
+
+def _passing(reply: urllib3.BaseHTTPResponse, failure: NoAnswerError) -> bool:
+    """Whether asking again may help."""
+    if isinstance(failure, ApiError):
+        return (failure.code == 429 or failure.code >= 500) and not failure.webhook_down
+    return reply.status > 500 or bool(_CUT.search(str(failure)))

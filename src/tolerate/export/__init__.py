@@ -1,0 +1,1 @@
+"""Plan to files, one module for each format."""

@@ -1,0 +1,1 @@
+"""The watch loop that keeps a repair in place and records evictions."""

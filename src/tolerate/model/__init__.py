@@ -1,0 +1,1 @@
+"""Typed objects that hold only the fields in use."""

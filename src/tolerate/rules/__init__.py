@@ -1,0 +1,1 @@
+"""Pure: Kubernetes' own rules, each written once."""

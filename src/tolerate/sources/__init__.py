@@ -1,0 +1,1 @@
+"""Cluster or files to snapshot."""
