@@ -1,0 +1,175 @@
+"""etcd, the API server, the controller manager and the scheduler, configured to stay on this machine."""
+
+import json
+import secrets
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import urllib3
+
+from tolerate.clients.kube import CONNECTIONS, Api
+from tolerate.model.errors import TolerateError
+from tolerate.sandbox import binaries
+from tolerate.sandbox.certificate import write_certificate
+from tolerate.sandbox.processes import Flags, Processes
+
+_START_SECONDS = 120
+# etcd has no login, so it listens on sockets in the private folder. It wants them named like host:port.
+_ETCD_SOCKET = "etcd:1"
+_ETCD_PEER = "unix://etcd:2"
+_ETCD: Flags = {
+    "data-dir": "etcd",
+    "listen-client-urls": f"unix://{_ETCD_SOCKET}",
+    "advertise-client-urls": f"unix://{_ETCD_SOCKET}",
+    "listen-peer-urls": _ETCD_PEER,
+    "initial-advertise-peer-urls": "unix://127.0.0.1:2",
+    "initial-cluster": "default=unix://127.0.0.1:2",
+    "unsafe-no-fsync": True,
+    "heartbeat-interval": 10,
+    "election-timeout": 50,
+    "max-txn-ops": 1_000_000,
+}
+_API_SERVER: Flags = {
+    "etcd-servers": f"unix://{_ETCD_SOCKET}",
+    "bind-address": "127.0.0.1",
+    "advertise-address": "127.0.0.1",
+    "permit-port-sharing": True,
+    "tls-cert-file": "server.crt",
+    "tls-private-key-file": "server.key",
+    "token-auth-file": "tokens.csv",
+    "authorization-mode": "RBAC",
+    "service-account-issuer": "https://kubernetes.default.svc",
+    "service-account-key-file": "server.key",
+    "service-account-signing-key-file": "server.key",
+    "service-cluster-ip-range": "10.96.0.0/16",
+    "endpoint-reconciler-type": "none",
+    "allow-privileged": True,
+    "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+    "enable-priority-and-fairness": False,
+    "audit-policy-file": "audit-policy.json",
+    "audit-log-path": "audit.log",
+    # Webhooks and aggregated APIs are reached by endpoint, never by cluster IP, and pods have no address.
+    "enable-aggregator-routing": True,
+    # No node has an address of this type, so exec and logs fail without dialling anything.
+    "kubelet-preferred-address-types": "None",
+}
+_CLIENT: Flags = {
+    "kubeconfig": "sandbox.kubeconfig",
+    "leader-elect": False,
+    "secure-port": 0,
+    "kube-api-qps": 2000,
+    "kube-api-burst": 4000,
+}
+_CONTROLLER_MANAGER: Flags = {
+    **_CLIENT,
+    # Without heartbeats, the node lifecycle controller would mark every node unreachable.
+    "controllers": "*,-nodelifecycle,-serviceaccount-token,-root-ca-cert-publisher,-ttl",
+    "flex-volume-plugin-dir": "volume-plugins",
+    "pvclaimbinder-sync-period": "1s",
+}
+# What the user's kubeconfig writes is logged; what the sandbox does by itself is not.
+_AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [
+        {"level": "None", "users": ["sandbox", "system:apiserver"]},
+        {"level": "Request", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
+    ],
+}
+
+
+class ControlPlane:
+    def __init__(self, version: str, admission_policies: bool) -> None:
+        self.minor = int(version.split(".")[1])
+        self._extra_flags = _policy_flags(self.minor) if admission_policies else {}
+        self.programs = binaries.control_plane(version)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with closing(Processes()) as self.processes, _reserved_port() as self._port:
+            folder = self.processes.folder
+            self.kubeconfig = folder / "admin.kubeconfig"
+            self.audit_log = folder / "audit.log"
+            self.etcd_socket = folder / _ETCD_SOCKET
+            self.processes.start(self.programs / "etcd", _ETCD)
+            token = self._write_settings(folder)
+            with urllib3.HTTPSConnectionPool(
+                "127.0.0.1",
+                self._port,
+                ca_certs=str(folder / "server.crt"),
+                headers={"Authorization": f"Bearer {token}"},
+                maxsize=CONNECTIONS,
+                timeout=60,
+            ) as self._pool:
+                self.api = Api(self._pool)
+                self._start_api_server()
+                self.processes.start(self.programs / "kube-controller-manager", _CONTROLLER_MANAGER)
+                self.processes.start(self.programs / "kube-scheduler", _CLIENT)
+                # The first sign that the controllers are at work.
+                self._wait_for("/api/v1/namespaces/default/serviceaccounts/default")
+                yield
+
+    def restart_api_server(self) -> None:
+        self.processes.kill("kube-apiserver")
+        self._start_api_server()
+
+    def _start_api_server(self) -> None:
+        flags = {**_API_SERVER, "secure-port": self._port, **self._extra_flags}
+        self.processes.start(self.programs / "kube-apiserver", flags)
+        self._wait_for("/readyz")
+
+    def _wait_for(self, path: str) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline:
+            self.processes.check()
+            with suppress(urllib3.exceptions.HTTPError):
+                if self._pool.request("GET", path, retries=False, timeout=5).status == 200:
+                    return
+            time.sleep(0.05)
+        raise TolerateError(f"The sandbox did not serve {path} within {_START_SECONDS} seconds.")
+
+    def _write_settings(self, folder: Path) -> str:
+        """Write what the servers and kubectl read, and return the sandbox's own token."""
+        write_certificate(folder / "server.crt", folder / "server.key")
+        (folder / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
+        tokens = {user: secrets.token_hex() for user in ("admin", "sandbox")}
+        lines = [f"{token},{user},{user},system:masters\n" for user, token in tokens.items()]
+        (folder / "tokens.csv").write_text("".join(lines))
+        server = {
+            "server": f"https://127.0.0.1:{self._port}",
+            "certificate-authority": f"{folder}/server.crt",
+        }
+        for user, token in tokens.items():
+            config = {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "current-context": "sandbox",
+                "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
+                "clusters": [{"name": "sandbox", "cluster": server}],
+                "users": [{"name": user, "user": {"token": token}}],
+            }
+            (folder / f"{user}.kubeconfig").write_text(json.dumps(config))
+        return tokens["sandbox"]
+
+
+def _policy_flags(minor: int) -> Flags:
+    if minor < 32:
+        raise TolerateError("MutatingAdmissionPolicy needs Kubernetes 1.32 or later.")
+    return {
+        "feature-gates": "MutatingAdmissionPolicy=true",
+        "runtime-config": f"admissionregistration.k8s.io/{'v1alpha1' if minor < 34 else 'v1beta1'}=true",
+    }
+
+
+@contextmanager
+def _reserved_port() -> Iterator[int]:
+    """A port that stays bound while the API server shares it, so nobody takes it, even during a restart."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        # Set only now, or the kernel might hand out a port that another sandbox is sharing.
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        yield holder.getsockname()[1]
