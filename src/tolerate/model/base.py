@@ -1,0 +1,167 @@
+"""What every Kubernetes object has: a kind, a name and metadata."""
+
+from datetime import datetime
+from typing import Annotated, ClassVar, NamedTuple
+
+import msgspec
+from msgspec import field
+
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
+Labels = dict[str, str]
+QUANTITY = r"^\s*([+-]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?\s*$"
+Quantity = Annotated[str, msgspec.Meta(pattern=QUANTITY)] | int | float
+
+FIELD_MANAGER = "tolerate"
+RECORD_ANNOTATION = "kubectl-tolerate/undo"
+
+
+class Struct(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
+    """Decoding skips every field that is not declared, so Secrets and environment values are never held."""
+
+
+class Ref(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(part for part in self if part)
+
+
+class OwnerReference(Struct, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+
+class Annotations(Struct, frozen=True):
+    record: str | None = field(default=None, name=RECORD_ANNOTATION)
+    mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
+    revision: str = field(default="", name="deployment.kubernetes.io/revision")
+    last_applied: str = field(default="", name="kubectl.kubernetes.io/last-applied-configuration")
+    helm_release: str = field(default="", name="meta.helm.sh/release-name")
+    helm_namespace: str = field(default="", name="meta.helm.sh/release-namespace")
+    argo_tracking: str = field(default="", name="argocd.argoproj.io/tracking-id")
+    compute_type: str = field(default="", name="eks.amazonaws.com/compute-type")
+
+
+class FieldSet(Struct, frozen=True):
+    """The branches of a managed field set that lead to what `tolerate` changes."""
+
+    spec: "FieldSet | None" = field(default=None, name="f:spec")
+    job_template: "FieldSet | None" = field(default=None, name="f:jobTemplate")
+    template: "FieldSet | None" = field(default=None, name="f:template")
+    tolerations: "FieldSet | None" = field(default=None, name="f:tolerations")
+    affinity: "FieldSet | None" = field(default=None, name="f:affinity")
+
+    def holds(self, name: str) -> bool:
+        below = self.job_template or self.template or self.spec
+        return getattr(self, name) is not None or (below is not None and below.holds(name))
+
+
+class ManagedFields(Struct, frozen=True):
+    manager: str = ""
+    operation: str = ""
+    subresource: str = ""
+    fields_v1: FieldSet = FieldSet()
+
+
+class Metadata(Struct, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    labels: Labels = {}
+    annotations: Annotations | None = None
+    owner_references: tuple[OwnerReference, ...] = ()
+    creation_timestamp: Time | None = None
+    deletion_timestamp: Time | None = None
+    deletion_grace_period_seconds: int | None = None
+
+    @property
+    def notes(self) -> Annotations:
+        return self.annotations or _NO_ANNOTATIONS
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+
+class ManagedMetadata(Metadata, frozen=True):
+    """For the objects that get patched. Pods are too many to carry it."""
+
+    generation: int = 0
+    managed_fields: tuple[ManagedFields, ...] = ()
+
+
+_NO_ANNOTATIONS = Annotations()
+
+
+class Condition(Struct, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: Time | None = None
+    last_heartbeat_time: Time | None = None
+
+
+def condition(conditions: tuple[Condition, ...], kind: str) -> Condition:
+    """The condition of that type, or a blank one."""
+    for found in conditions:
+        if found.type == kind:
+            return found
+    return Condition()
+
+
+class Object(Struct, frozen=True):
+    """Each subclass is named after its kind, and says where the API serves it."""
+
+    API: ClassVar[str] = "v1"
+    PLURAL: ClassVar[str]
+    NAMESPACED: ClassVar[bool] = True
+    # Not every cluster serves it, and then there are none.
+    OPTIONAL: ClassVar[bool] = False
+
+    metadata: Metadata = field(default_factory=Metadata)
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace or ("default" if self.NAMESPACED else "")
+
+    @property
+    def labels(self) -> Labels:
+        return self.metadata.labels
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.namespace, self.metadata.name)
+
+    @property
+    def url(self) -> str:
+        return f"{self.path(self.namespace)}/{self.name}"
+
+    @classmethod
+    def group(cls) -> str:
+        return cls.API.rpartition("/")[0]
+
+    @classmethod
+    def path(cls, namespace: str = "") -> str:
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"/{'apis' if cls.group() else 'api'}/{cls.API}{scope}/{cls.PLURAL}"

@@ -1,0 +1,48 @@
+"""Events: often the only trace of a pod that is gone."""
+
+from datetime import datetime
+
+from tolerate.model.base import Object, Ref, Struct, Time
+
+
+class ObjectReference(Struct, frozen=True):
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class EventSource(Struct, frozen=True):
+    component: str = ""
+    host: str = ""
+
+
+class EventSeries(Struct, frozen=True):
+    count: int = 1
+    last_observed_time: Time | None = None
+
+
+class Event(Object, frozen=True):
+    PLURAL = "events"
+
+    involved_object: ObjectReference = ObjectReference()
+    type: str = ""
+    reason: str = ""
+    message: str = ""
+    count: int = 1
+    source: EventSource = EventSource()
+    series: EventSeries = EventSeries()
+    event_time: Time | None = None
+    first_timestamp: Time | None = None
+    last_timestamp: Time | None = None
+
+    @property
+    def about(self) -> Ref:
+        subject = self.involved_object
+        return Ref(subject.kind, subject.namespace, subject.name)
+
+    @property
+    def time(self) -> datetime | None:
+        """When it last happened."""
+        latest = self.series.last_observed_time or self.last_timestamp or self.event_time
+        return latest or self.first_timestamp or self.metadata.creation_timestamp

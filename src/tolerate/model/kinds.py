@@ -1,0 +1,25 @@
+"""Every kind that a snapshot can hold."""
+
+from tolerate.model.base import Object
+from tolerate.model.controllers import CONTROLLERS, ControllerRevision
+from tolerate.model.events import Event
+from tolerate.model.nodes import Namespace, Node, RuntimeClass
+from tolerate.model.pods import Pod
+from tolerate.model.services import (
+    APIService,
+    MutatingWebhookConfiguration,
+    Service,
+    ValidatingWebhookConfiguration,
+)
+from tolerate.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim
+
+Kinds = tuple[type[Object], ...]
+
+WORKLOAD_KINDS: Kinds = (Pod, *CONTROLLERS)
+ROLE_KINDS: Kinds = (Service, MutatingWebhookConfiguration, ValidatingWebhookConfiguration, APIService)
+PLACEMENT_KINDS: Kinds = (Node, Namespace, RuntimeClass, PersistentVolumeClaim, PersistentVolume, CSINode)
+# What it takes to say what a change to the nodes does to each workload.
+IMPACT_KINDS: Kinds = (*WORKLOAD_KINDS, *PLACEMENT_KINDS, *ROLE_KINDS)
+
+ALL_KINDS: Kinds = (*IMPACT_KINDS, Event, ControllerRevision)
+KINDS = {kind.__name__: kind for kind in ALL_KINDS}

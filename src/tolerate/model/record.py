@@ -1,0 +1,58 @@
+"""The undo record: what `tolerate` did to a workload, kept in an annotation on it."""
+
+from typing import Literal
+
+import msgspec
+
+from tolerate.model.base import RECORD_ANNOTATION, Metadata, Struct
+from tolerate.model.errors import TolerateError
+from tolerate.model.taints import Toleration
+
+VERSION = 1
+PodField = Literal["tolerations", "affinity"]
+
+
+class Added(Struct, frozen=True):
+    toleration: Toleration
+    # How many equal entries the list already had, shadowed. Those are the owner's, and stay.
+    had: int = 0
+
+
+class Frozen(Struct, frozen=True):
+    """A change in place has stopped the controller from rolling, and has not yet let it go."""
+
+    field: PodField
+    # A StatefulSet's partition before the change.
+    partition: int = 0
+
+
+class Record(Struct, frozen=True):
+    version: int
+    added: tuple[Added, ...] = ()
+    frozen: Frozen | None = None
+
+    def encode(self) -> str | None:
+        """None when there is nothing to remember, and the annotation should go."""
+        return None if self == EMPTY else msgspec.json.encode(self).decode()
+
+
+EMPTY = Record(VERSION)
+
+
+class RecordError(TolerateError):
+    """The record cannot be read, so it must not be overwritten."""
+
+
+class _Versioned(Struct, frozen=True):
+    version: int
+
+
+def read_record(metadata: Metadata) -> Record:
+    if (text := metadata.notes.record) is None:
+        return EMPTY
+    try:
+        if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+            raise RecordError(f"its undo record has format {version}; upgrade tolerate to change it")
+        return msgspec.json.decode(text, type=Record)
+    except msgspec.DecodeError as error:
+        raise RecordError(f"its annotation {RECORD_ANNOTATION} is damaged ({error}); mend or remove it") from error

@@ -1,0 +1,96 @@
+"""Everything that was read, from a cluster or from files. It never changes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, TypeVar
+
+from tolerate.model.base import Labels, Object, Ref
+from tolerate.model.controllers import CONTROLLERS
+from tolerate.model.events import Event
+from tolerate.model.nodes import Namespace, Node
+from tolerate.model.pods import Pod
+from tolerate.model.workloads import Workload, group_workloads
+
+K = TypeVar("K", bound=Object)
+NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    objects: Mapping[type[Object], Sequence[Any]]
+    # The kinds that the cluster would not list, each with its reason.
+    unread: Mapping[type[Object], str] = field(default_factory=dict)
+    # When the cluster was read; None for files.
+    taken: datetime | None = None
+    _by_name: dict[type[Object], dict[tuple[str, str], Any]] = field(default_factory=dict, init=False)
+
+    def all(self, kind: type[K]) -> Sequence[K]:
+        return self.objects.get(kind, ())
+
+    def get(self, kind: type[K], name: str, namespace: str = "") -> K | None:
+        if kind not in self._by_name:
+            self._by_name[kind] = {(item.namespace, item.name): item for item in self.all(kind)}
+        found: K | None = self._by_name[kind].get((namespace, name))
+        return found
+
+    def saw(self, kind: type[Object]) -> bool:
+        """Whether having none of a kind means that there are none."""
+        return kind in self.objects
+
+    @property
+    def unseen(self) -> list[str]:
+        return [f"{kind.PLURAL}: {reason}" for kind, reason in self.unread.items()]
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        return self.all(Node)
+
+    @property
+    def pods(self) -> Sequence[Pod]:
+        return self.all(Pod)
+
+    @cached_property
+    def workloads(self) -> dict[Ref, Workload]:
+        return group_workloads((item for kind in CONTROLLERS for item in self.all(kind)), self.pods)
+
+    @cached_property
+    def pods_on(self) -> Mapping[str, Sequence[Pod]]:
+        """By node name; the unbound ones are under the empty name."""
+        found: dict[str, list[Pod]] = defaultdict(list)
+        for pod in self.pods:
+            found[pod.spec.node_name].append(pod)
+        return dict(found)
+
+    @cached_property
+    def namespaces(self) -> Mapping[str, Labels]:
+        """The labels of every namespace in use. One that was not read has the label that they all have."""
+        labels: dict[str, Labels] = {ref.namespace: {} for ref in self.workloads}
+        labels |= {namespace.name: namespace.labels for namespace in self.all(Namespace)}
+        return {name: {**own, NAMESPACE_LABEL: name} for name, own in labels.items()}
+
+    @cached_property
+    def now(self) -> datetime:
+        """For files, the newest heartbeat, event or condition time in them."""
+        if self.taken:
+            return self.taken
+        times = [event.time for event in self.all(Event)]
+        for kind in (Node, Pod, *CONTROLLERS):
+            for item in self.objects.get(kind, ()):
+                for condition in item.status.conditions:
+                    times += (condition.last_heartbeat_time, condition.last_transition_time)
+        return max(filter(None, times), default=datetime.fromtimestamp(0, UTC))
+
+    def replacing(self, old: Iterable[Object], new: Iterable[Object]) -> "Snapshot":
+        """A copy without `old`, and with `new` in place of any object of the same name."""
+        added = list(new)
+        dropped: dict[type[Object], set[tuple[str, str]]] = defaultdict(set)
+        for item in (*old, *added):
+            dropped[type(item)].add((item.namespace, item.name))
+        objects = dict(self.objects)
+        for kind, names in dropped.items():
+            kept = [item for item in self.all(kind) if (item.namespace, item.name) not in names]
+            objects[kind] = kept + [item for item in added if type(item) is kind]
+        return replace(self, objects=objects)
