@@ -1,0 +1,111 @@
+"""Sets of nodes as the bits of one integer, so that a rule is judged for all nodes at once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
+
+from tolerate.model.nodes import Node
+from tolerate.model.pods import PodSpec
+from tolerate.model.selectors import NodeSelector, Requirement, Selector, selector_of
+from tolerate.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, Tolerations
+from tolerate.rules.matching import first_match
+from tolerate.rules.selecting import accepts
+
+NodeSet = int
+EVERYWHERE: NodeSet = ~0
+
+
+def union(sets: Iterable[NodeSet]) -> NodeSet:
+    return reduce(or_, sets, 0)
+
+
+def positions(nodes: NodeSet) -> Iterator[int]:
+    while nodes:
+        lowest = nodes & -nodes
+        yield lowest.bit_length() - 1
+        nodes ^= lowest
+
+
+class NodeIndex:
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.nodes = sorted(nodes, key=lambda node: node.name)
+        self.position = {node.name: position for position, node in enumerate(self.nodes)}
+        self.all: NodeSet = (1 << len(self.nodes)) - 1
+        self.taints: dict[Taint, NodeSet] = defaultdict(int)
+        for position, node in enumerate(self.nodes):
+            for taint in node.scheduling_taints:
+                self.taints[taint] |= 1 << position
+        self.taints = dict(self.taints)
+        self._domains: dict[str, dict[str, NodeSet]] = {}
+        self._meeting: dict[Requirement, NodeSet] = {}
+        self._untolerated: dict[Tolerations, dict[Taint, NodeSet]] = {}
+
+    def named(self, names: Iterable[str]) -> NodeSet:
+        return union(1 << self.position[name] for name in names if name in self.position)
+
+    def members(self, nodes: NodeSet) -> list[Node]:
+        return [self.nodes[position] for position in positions(nodes)]
+
+    def names(self, nodes: NodeSet) -> list[str]:
+        return [node.name for node in self.members(nodes)]
+
+    def domains(self, key: str) -> dict[str, NodeSet]:
+        """The nodes with each value of a label."""
+        if key not in self._domains:
+            found: dict[str, NodeSet] = defaultdict(int)
+            for position, node in enumerate(self.nodes):
+                if key in node.labels:
+                    found[node.labels[key]] |= 1 << position
+            self._domains[key] = dict(found)
+        return self._domains[key]
+
+    def meeting(self, requirement: Requirement) -> NodeSet:
+        if requirement not in self._meeting:
+            domains = self.domains(requirement.key)
+            # Only the values that a list names can differ from an absent label, which spares a pass over all.
+            values = requirement.values if requirement.operator in ("In", "NotIn") else domains
+            absent = accepts(requirement, None)
+            differing = union(domains.get(value, 0) for value in values if accepts(requirement, value) != absent)
+            self._meeting[requirement] = self.all & ~differing if absent else differing
+        return self._meeting[requirement]
+
+    def labelled(self, selector: Selector) -> NodeSet:
+        nodes = self.all
+        for requirement in selector:
+            nodes &= self.meeting(requirement)
+        return nodes
+
+    def matching(self, selector: NodeSelector | None) -> NodeSet:
+        """Mirrors `nodeaffinity.NodeSelector.Match`: any term will do, and an empty one matches nothing."""
+        if selector is None:
+            return self.all
+        found = 0
+        for term in selector.node_selector_terms:
+            nodes = self.labelled(term.match_expressions) if term.match_expressions or term.match_fields else 0
+            for name in term.match_fields:
+                nodes &= self.named(name.values) if name.operator == "In" else ~self.named(name.values)
+            found |= nodes
+        return found
+
+    def selected(self, spec: PodSpec) -> NodeSet:
+        """The nodes that a pod asks for, by name, node selector and required node affinity."""
+        nodes = self.named([spec.node_name]) if spec.node_name else self.all
+        return nodes & self.labelled(selector_of(spec.node_selector)) & self.matching(spec.node_affinity)
+
+    def untolerated(self, tolerations: Tolerations) -> dict[Taint, NodeSet]:
+        """The taints that keep a new pod off, and their nodes. Mirrors `FindMatchingUntoleratedTaint`."""
+        if tolerations not in self._untolerated:
+            self._untolerated[tolerations] = {
+                taint: nodes
+                for taint, nodes in self.taints.items()
+                if taint.effect in (NO_SCHEDULE, NO_EXECUTE) and first_match(tolerations, taint) is None
+            }
+        return self._untolerated[tolerations]
+
+    def closed_to(self, tolerations: Tolerations) -> NodeSet:
+        return union(self.untolerated(tolerations).values())
+
+    def open_to(self, spec: PodSpec) -> NodeSet:
+        """Selected, and behind no taint. For a DaemonSet this mirrors `NodeShouldRunDaemonPod`."""
+        return self.selected(spec) & ~self.closed_to(spec.tolerations)

@@ -1,0 +1,194 @@
+"""A model of the scheduler's filters: where a pod can go, and every reason why it cannot."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from tolerate.model.nodes import Namespace, RuntimeClass
+from tolerate.model.pods import Pod
+from tolerate.model.selectors import selector_of
+from tolerate.model.snapshot import NAMESPACE_LABEL, Snapshot
+from tolerate.model.taints import NO_EXECUTE, Taint
+from tolerate.rules.capacity import Capacity, HostPorts
+from tolerate.rules.journal import Entry, Reader
+from tolerate.rules.nodeindex import EVERYWHERE, NodeIndex, NodeSet, positions, union
+from tolerate.rules.resources import host_ports
+from tolerate.rules.topology import Topology, hard_spread
+from tolerate.rules.volumes import claimed_volumes, nodes_reaching
+
+Rule = Literal[
+    "node-name", "node-selector", "node-affinity", "taint", "volume",
+    "host-port", "pod-affinity", "pod-anti-affinity", "spread", "resource",
+]  # fmt: skip
+
+
+class Misfit(NamedTuple):
+    """One reason why a pod cannot go to a node."""
+
+    rule: Rule
+    # The taint, requirement, claim, port, topology key or resource.
+    what: object
+
+    def __str__(self) -> str:
+        return _PHRASES[self.rule].format(self.what)
+
+
+_PHRASES: dict[Rule, str] = {
+    "node-name": "it is pinned to {}",
+    "node-selector": "no label {} for its node selector",
+    "node-affinity": "its node affinity needs {}",
+    "taint": "untolerated taint {}",
+    "volume": "the volume of claim {} is out of reach",
+    "host-port": "host port {} is taken",
+    "pod-affinity": "no pod there meets its pod affinity by {}",
+    "pod-anti-affinity": "pod anti-affinity by {}",
+    "spread": "topology spread by {}",
+    "resource": "not enough {}",
+}
+
+
+class Scheduler:
+    """Starts with `pods` on their nodes, and follows the pods that are then placed and removed."""
+
+    def __init__(self, snapshot: Snapshot, index: NodeIndex, pods: Iterable[Pod]) -> None:
+        self.snapshot, self.index = snapshot, index
+        at = index.position
+        self._journal: list[Entry] = [(p, at[p.spec.node_name], 1) for p in pods if p.spec.node_name in at]
+        self.capacity = Capacity(snapshot, index, self._journal)
+        self._ports = HostPorts(self._journal)
+        self._topology = Topology(snapshot, index, self._journal)
+        self._next = 0
+        self._without_lower: dict[int, tuple[Scheduler, Reader]] = {}
+
+    def remove(self, pods: Iterable[Pod]) -> None:
+        at = self.index.position
+        self._journal += ((pod, at[pod.spec.node_name], -1) for pod in pods if pod.spec.node_name in at)
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Whatever is placed or removed inside is put back afterwards."""
+        start = len(self._journal)
+        yield
+        self._journal += [(pod, position, -sign) for pod, position, sign in reversed(self._journal[start:])]
+
+    def fits(self, pod: Pod, among: NodeSet = EVERYWHERE) -> bool:
+        return self._find(pod, among & self._allowed(pod)) is not None
+
+    def place(self, pod: Pod, copies: int = 1, among: NodeSet = EVERYWHERE) -> list[int]:
+        """Place as many of the copies as fit, and return their nodes' positions.
+
+        Nodes take turns, which spreads pods much as the scheduler's scores do.
+        """
+        allowed = among & self._allowed(pod)
+        placed: list[int] = []
+        while len(placed) < copies and (position := self._find(pod, allowed)) is not None:
+            self._journal.append((pod, position, 1))
+            self._next = position + 1
+            placed.append(position)
+        return placed
+
+    def misfits(self, pod: Pod) -> dict[Misfit, NodeSet]:
+        """Every reason that applies to any node, with its nodes. The scheduler stops at a node's first."""
+        found: dict[Misfit, NodeSet] = defaultdict(int)
+        for misfit, nodes in (*self._fixed_misfits(pod), *self._company_misfits(pod)):
+            found[misfit] |= nodes & self.index.all
+        asked = self.capacity.asked(pod)
+        for position in positions(self.index.all):
+            for resource in self.capacity.lacking(position, asked):
+                found[Misfit("resource", resource)] |= 1 << position
+        return {misfit: nodes for misfit, nodes in found.items() if nodes}
+
+    def why_not(self, pod: Pod) -> dict[Misfit, NodeSet]:
+        """For a pod that fits nowhere, one reason for each node. Far cheaper than `misfits`."""
+        found: dict[Misfit, NodeSet] = defaultdict(int)
+        left = self.index.all
+        for misfit, nodes in (*self._fixed_misfits(pod), *self._company_misfits(pod)):
+            if nodes & left:
+                found[misfit] |= nodes & left
+                left &= ~nodes
+        if left:
+            asked = self.capacity.asked(pod)
+            short = {name for at in islice(positions(left), 10) for name in self.capacity.lacking(at, asked)}
+            found[Misfit("resource", " or ".join(sorted(short)))] = left
+        return found
+
+    def fits_by_preempting(self, pod: Pod, among: NodeSet = EVERYWHERE) -> bool:
+        """Whether it would fit with every pod of lower priority gone. Who is preempted is not modelled."""
+        priority = pod.spec.priority or 0
+        if pod.spec.preemption_policy == "Never" or pod.spec.node_name or not among & self._allowed(pod):
+            return False
+        if priority not in self._without_lower:
+            self._without_lower[priority] = Scheduler(self.snapshot, self.index, ()), Reader(self._journal)
+        emptier, reader = self._without_lower[priority]
+        emptier._journal += (entry for entry in reader.news() if (entry[0].spec.priority or 0) >= priority)
+        return emptier.fits(pod, among)
+
+    def unmodelled(self, pod: Pod) -> list[str]:
+        """What else could decide this pod's placement."""
+        spec, snapshot = pod.spec, self.snapshot
+        terms = spec.pod_affinity + spec.pod_anti_affinity
+        scopes = [r for term in terms if term.namespace_selector for r in term.namespace_selector.requirements]
+        runtime = spec.runtime_class_name
+        doubts = {
+            f"its scheduler is {spec.scheduler_name}": spec.scheduler_name not in ("", "default-scheduler"),
+            "it has scheduling gates": spec.scheduling_gates,
+            "it claims devices through dynamic resource allocation": spec.resource_claims,
+            "it needs a new ephemeral volume": any(volume.ephemeral for volume in spec.volumes),
+            "its pod affinity selects namespaces, which were not read": (
+                not snapshot.saw(Namespace) and any(scope.key != NAMESPACE_LABEL for scope in scopes)
+            ),
+            f"its runtime class {runtime} was not read": runtime and not snapshot.get(RuntimeClass, runtime),
+        }
+        return [doubt for doubt, applies in doubts.items() if applies] + [
+            f"the volume of claim {claim} is not bound, or was not read"
+            for claim, volume in claimed_volumes(snapshot, pod)
+            if volume is None
+        ]
+
+    def _allowed(self, pod: Pod) -> NodeSet:
+        return self.index.all & ~union(nodes for _, nodes in self._fixed_misfits(pod))
+
+    def _find(self, pod: Pod, allowed: NodeSet) -> int | None:
+        if not allowed:
+            return None
+        nodes = allowed & ~union(nodes for _, nodes in self._company_misfits(pod))
+        return self.capacity.first_fit(nodes, self.capacity.asked(pod), self._next)
+
+    def _fixed_misfits(self, pod: Pod) -> Iterator[tuple[Misfit, NodeSet]]:
+        """The reasons that do not depend on other pods."""
+        spec, index = pod.spec, self.index
+        if spec.node_name:
+            yield Misfit("node-name", spec.node_name), ~index.named([spec.node_name])
+        for requirement in selector_of(spec.node_selector):
+            yield Misfit("node-selector", requirement), ~index.meeting(requirement)
+        if spec.node_affinity:
+            yield Misfit("node-affinity", spec.node_affinity), ~index.matching(spec.node_affinity)
+        for taint, nodes in index.untolerated(spec.tolerations).items():
+            if _applies(taint, pod):
+                yield Misfit("taint", taint), nodes
+        for claim, volume in claimed_volumes(self.snapshot, pod):
+            if volume:
+                yield Misfit("volume", claim), ~nodes_reaching(index, volume)
+
+    def _company_misfits(self, pod: Pod) -> Iterator[tuple[Misfit, NodeSet]]:
+        """The reasons that depend on other pods, resources apart."""
+        spec, topology = pod.spec, self._topology
+        for port, address in host_ports(spec):
+            yield Misfit("host-port", port), self._ports.taken(port, address)
+        if spec.node_name:
+            return
+        if spec.pod_affinity:
+            yield Misfit("pod-affinity", spec.pod_affinity[0].topology_key), topology.lacking_company(pod)
+        for term in spec.pod_anti_affinity:
+            yield Misfit("pod-anti-affinity", term.topology_key), topology.shunned(pod, term)
+        for key, nodes in topology.repelling(pod):
+            yield Misfit("pod-anti-affinity", key), nodes
+        for constraint in hard_spread(pod):
+            yield Misfit("spread", constraint.topology_key), topology.skewed(pod, constraint)
+
+
+def _applies(taint: Taint, pod: Pod) -> bool:
+    # A pod that names its node skips the scheduler, and the kubelet minds only NoExecute.
+    return taint.effect == NO_EXECUTE or not pod.spec.node_name

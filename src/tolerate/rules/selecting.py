@@ -1,0 +1,28 @@
+"""Whether labels satisfy a selector."""
+
+import re
+
+from tolerate.model.base import Labels
+from tolerate.model.selectors import Requirement, Selector
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+def accepts(requirement: Requirement, value: str | None) -> bool:
+    """Mirrors `labels.Requirement.Matches`, for a label's value; None where the label is absent."""
+    match requirement.operator, requirement.values:
+        case "In", values:
+            return value in values
+        case "NotIn", values:
+            return value not in values
+        case "Exists", _:
+            return value is not None
+        case "DoesNotExist", _:
+            return value is None
+        case ("Gt" | "Lt") as operator, (bound,) if value and all(map(_INTEGER.fullmatch, (value, bound))):
+            return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
+    return False
+
+
+def selects(selector: Selector, labels: Labels) -> bool:
+    return all(accepts(requirement, labels.get(requirement.key)) for requirement in selector)
