@@ -13,12 +13,12 @@ import msgspec
 import urllib3
 from urllib3.connection import HTTPConnection
 
+from tolerate.model.base import FIELD_MANAGER
 from tolerate.model.errors import NoAnswerError
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
 
-FIELD_MANAGER = "tolerate"
 CONNECTIONS = 32
 PAGE_SIZE = 500
 _ATTEMPTS = 5
@@ -78,12 +78,10 @@ class SocketPool(urllib3.HTTPConnectionPool):
                 return connection
 
         super().__init__("localhost", timeout=timeout, maxsize=CONNECTIONS)
-        self.ConnectionCls = SocketConnection  # type: ignore[assignment]
+        self.ConnectionCls = SocketConnection
 
 
-@cache
-def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(shape)
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 
 
 class Api:

@@ -32,12 +32,16 @@ class Connection(NamedTuple):
     timeout: float | None = 30
     kubectl: str = "kubectl"
 
+    @property
+    def flags(self) -> list[str]:
+        flags = [("kubeconfig", self.kubeconfig), ("context", self.context), ("as", self.as_user)]
+        flags += [("as-group", group) for group in self.as_groups]
+        return [f"--{name}={value}" for name, value in flags if value]
+
     def command(self, *arguments: str) -> list[str]:
         if shutil.which(self.kubectl) is None:
             raise NoAnswerError("kubectl is not on PATH. Install it to reach a cluster, or read files with -f.")
-        flags = [("kubeconfig", self.kubeconfig), ("context", self.context), ("as", self.as_user)]
-        flags += [("as-group", group) for group in self.as_groups]
-        return [self.kubectl, *(f"--{name}={value}" for name, value in flags if value), *arguments]
+        return [self.kubectl, *self.flags, *arguments]
 
     def config(self) -> dict[str, Any]:
         """The kubeconfig cut down to the context in use, with its secrets redacted; empty if there is none."""
@@ -62,7 +66,9 @@ def connect(connection: Connection, *, writes: bool = False) -> Iterator["Api"]:
     with (
         log.open("wb") as errors,
         subprocess.Popen(
-            [*_IGNORING_INTERRUPTS, *command, f"--unix-socket={socket}"], stdout=subprocess.PIPE, stderr=errors
+            [*_IGNORING_INTERRUPTS, *command, f"--unix-socket={socket}"],
+            stdout=subprocess.PIPE,
+            stderr=errors,
         ) as proxy,
         subprocess.Popen([*_WATCHER, str(proxy.pid), str(folder)], stdin=subprocess.PIPE),
     ):

@@ -1,0 +1,31 @@
+"""A live cluster as a snapshot: every kind at once, each in pages."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import Any
+
+from tolerate.clients.kube import Api, ApiError, Query
+from tolerate.model.base import Object
+from tolerate.model.errors import NoAnswerError
+from tolerate.model.kinds import Kinds
+from tolerate.model.snapshot import Snapshot
+
+
+def read_cluster(api: Api, kinds: Kinds, queries: Mapping[type[Object], Query] | None = None) -> Snapshot:
+    """A kind that the server refuses is recorded as unread; a cluster that does not answer is an error."""
+    with ThreadPoolExecutor(len(kinds)) as pool:
+        lists = {kind: pool.submit(api.list, kind.path(), kind, (queries or {}).get(kind)) for kind in kinds}
+    objects: dict[type[Object], list[Any]] = {}
+    unread: dict[type[Object], str] = {}
+    for kind, listing in lists.items():
+        try:
+            objects[kind] = listing.result()[0]
+        except ApiError as error:
+            if error.code == 404 and kind.OPTIONAL:
+                objects[kind] = []
+            else:
+                unread[kind] = str(error)
+    if not any(objects.values()) and unread:
+        raise NoAnswerError(f"Cannot read the cluster: {next(iter(unread.values()))}")
+    return Snapshot(objects, unread, datetime.now(UTC))
