@@ -1,0 +1,96 @@
+"""`check`: what a change to the nodes will break."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from tolerate.analysis.fix import reason_to_tolerate
+from tolerate.analysis.forecast import Fate, Forecast
+from tolerate.analysis.impact_findings import ImpactFindings
+from tolerate.analysis.roles import roles_of
+from tolerate.analysis.scenario import Scenario
+from tolerate.analysis.unfinished import unfinished_changes
+from tolerate.model.errors import InputError
+from tolerate.model.findings import Finding, Remedy, worst_first
+from tolerate.model.impacts import CheckReport
+from tolerate.model.pods import Pod
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.taints import LOCK
+from tolerate.model.wording import count
+
+
+def check(snapshot: Snapshot, scenario: Scenario, namespace: str | None = None) -> CheckReport:
+    if not snapshot.workloads and not snapshot.taken:
+        raise InputError("The input holds no workloads or pods, so there is nothing to check.")
+    forecast = Forecast(snapshot, roles_of(snapshot), scenario)
+    fates = [fate for ref, fate in forecast.fates.items() if namespace in (None, ref.namespace)]
+    # What others depend on comes first, and applications last.
+    ordered = sorted(fates, key=lambda fate: fate.role.stage if fate.role else float("inf"))
+    describe = ImpactFindings(forecast)
+    findings = worst_first(
+        [
+            *(finding for fate in ordered for finding in describe.of(fate)),
+            *unfinished_changes(fate.workload for fate in fates),
+            *_near_keys(snapshot, scenario),
+            *describe.autoscaler(),
+        ]
+    )
+    unseen = (*snapshot.unseen, *_lacking(snapshot, fates), *_doubts(fates))
+    fixable = any(reason_to_tolerate(forecast, fate, taint) for fate in fates for taint in scenario.taints)
+    suggested = (finding.remedy.command for finding in findings if finding.severity == "error")
+    return CheckReport(
+        verdict=_verdict(scenario, fates, findings, bool(unseen)),
+        scope=scenario.scope,
+        unseen=unseen,
+        findings=findings,
+        workloads=tuple(map(forecast.impact, fates)),
+        next_command=(
+            scenario.command("fix", *(("-n", namespace) if namespace else ()))
+            if fixable
+            else next(filter(None, suggested), None)
+        ),
+    )
+
+
+def _verdict(scenario: Scenario, fates: list[Fate], findings: tuple[Finding, ...], incomplete: bool) -> str:
+    title = scenario.title
+    failing = {finding.subject for finding in findings if finding.severity == "error"}
+    system = sum(1 for fate in fates if fate.role and str(fate.workload.ref) in failing)
+    hurt = sum(1 for fate in fates if not fate.role and fate.outcome in ("down", "degraded", "loops", "fragile"))
+    evicted = sum(len(fate.evictions) for fate in fates)
+    tail = f" It evicts {count(evicted, 'pod')}." if evicted else ""
+    victims = [count(number, noun) for number, noun in ((system, "system workload"), (hurt, "application")) if number]
+    if failing:
+        return f"Not safe: {title} breaks {' and '.join(victims) or count(len(failing), 'thing')}.{tail}"
+    if incomplete:
+        return f"No full answer: nothing seen says that {title} breaks a system workload, but not all was seen.{tail}"
+    if hurt:
+        return f"System workloads survive {title}, but it breaks {victims[0]}.{tail}"
+    return f"Safe: every system workload survives {title}.{tail}"
+
+
+def _lacking(snapshot: Snapshot, fates: list[Fate]) -> Iterator[str]:
+    """What a dump left out. Plain manifests have neither nodes nor pods, and need neither."""
+    if snapshot.taken is None and not snapshot.nodes and any(pod.spec.node_name for pod in snapshot.pods):
+        yield "nodes: the input has running pods but no nodes; add `kubectl get nodes -o json`"
+    if snapshot.taken is None and snapshot.nodes and not snapshot.saw(Pod) and not all(f.judged for f in fates):
+        yield "pods: the input has nodes but no pods; add `kubectl get pods -A -o json`"
+
+
+def _doubts(fates: list[Fate]) -> Iterator[str]:
+    for fate in fates:
+        if fate.doubts and fate.outcome != "down":
+            yield f"{fate.workload.ref}: placement is not modelled, since {fate.doubts[0]}"
+
+
+def _near_keys(snapshot: Snapshot, scenario: Scenario) -> Iterator[Finding]:
+    carried = {taint.key: taint for node in snapshot.nodes for taint in node.taints}
+    for taint in scenario.taints:
+        if taint != LOCK and taint.key not in carried and not scenario.flags:
+            for key in get_close_matches(taint.key, carried, 1, 0.9):
+                yield Finding(
+                    code="taint-near-miss",
+                    severity="warning",
+                    subject=str(taint),
+                    message=f"No node carries this taint, but some carry {carried[key]}. Is it misspelt?",
+                    remedy=Remedy("review", str(taint), "Check the spelling, or name the nodes with -l."),
+                )

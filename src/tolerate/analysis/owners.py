@@ -1,0 +1,100 @@
+"""Who defines a workload, and whether a patch to it outlives that owner's next upgrade."""
+
+from typing import Literal, NamedTuple
+
+from tolerate.model.base import FIELD_MANAGER
+from tolerate.model.controllers import Controller
+from tolerate.model.record import PodField, read_record
+from tolerate.model.workloads import Workload
+
+Tool = Literal[
+    "operator", "eks", "addon-manager", "aks", "argo-cd", "flux-helm", "flux",
+    "helm", "pulumi", "terraform", "kubectl", "unknown",
+]  # fmt: skip
+
+# For each: its name in reports, and what makes a change last.
+_TOOLS: dict[Tool, tuple[str, str]] = {
+    "operator": ("operator", "set it in {name}"),
+    "eks": ("EKS add-on", "put it in the add-on's configuration values"),
+    "addon-manager": ("addon-manager", "it cannot be kept; give it an untainted pool"),
+    "aks": ("AKS", "it cannot be kept; give it an untainted system pool"),
+    "argo-cd": ("Argo CD", "commit it to the application's source"),
+    "flux-helm": ("Flux HelmRelease", "put it in the HelmRelease's values"),
+    "flux": ("Flux Kustomization", "commit it to the Kustomization's source"),
+    "helm": ("Helm release", "put it in the release's values"),
+    "pulumi": ("Pulumi", "put it in the Pulumi program"),
+    "terraform": ("Terraform", "put it in the Terraform configuration"),
+    "kubectl": ("kubectl apply", "put it in the manifest"),
+    "unknown": ("unknown", "put it wherever the workload is defined"),
+}
+# These reset the whole template, and not only the fields that their source sets.
+_ALWAYS_REVERTING = ("operator", "eks", "addon-manager", "aks")
+
+
+class Owner(NamedTuple):
+    tool: Tool
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{_TOOLS[self.tool][0]} {self.name}".strip()
+
+    @property
+    def to_last(self) -> str:
+        return _TOOLS[self.tool][1].format(name=self.name)
+
+
+def owner_of(workload: Workload) -> Owner:
+    """Marks stack, so the outermost tool is tested first."""
+    ref, metadata, controller = workload.ref, workload.metadata, workload.controller
+    labels, notes = metadata.labels, metadata.notes
+    managers = [entry.manager for entry in controller.metadata.managed_fields] if controller else []
+    if controller is None and not workload.is_bare:
+        return Owner("operator", f"{ref.kind}/{ref.name}")
+    if above := metadata.controller or next(iter(metadata.owner_references), None):
+        return Owner("operator", f"{above.kind}/{above.name}")
+    application, _, tracked = notes.argo_tracking.partition(":")
+    marks: list[tuple[Tool, object]] = [
+        ("eks", "eks" in managers or labels.get("app.kubernetes.io/managed-by") == "EKS"),
+        ("addon-manager", labels.get("addonmanager.kubernetes.io/mode") == "Reconcile"),
+        ("aks", labels.get("kubernetes.azure.com/managedby") == "aks"),
+        ("argo-cd", tracked.endswith(f"/{ref.kind}:{ref.namespace}/{ref.name}") and application),
+        ("argo-cd", "argocd-controller" in managers),
+        ("flux-helm", labels.get("helm.toolkit.fluxcd.io/name")),
+        ("flux", labels.get("kustomize.toolkit.fluxcd.io/name")),
+        ("helm", notes.helm_release or "helm" in managers),
+        ("pulumi", any(manager.startswith("pulumi-kubernetes") for manager in managers)),
+        ("pulumi", labels.get("app.kubernetes.io/managed-by") == "pulumi"),
+        ("terraform", not {"Terraform", "HashiCorp"}.isdisjoint(managers)),
+        (
+            "kubectl",
+            bool(notes.last_applied) or not {"kubectl", "kubectl-client-side-apply"}.isdisjoint(managers),
+        ),
+        # Only hints: a dump without managed fields, or a chart's rendered output.
+        ("eks", "eks.amazonaws.com/component" in labels and not managers),
+        ("helm", labels.get("app.kubernetes.io/managed-by") == "Helm" and not managers),
+    ]
+    found = (Owner(tool, mark if isinstance(mark, str) else "") for tool, mark in marks if mark)
+    return next(found, Owner("unknown"))
+
+
+def lasts(workload: Workload, owner: Owner, field: PodField) -> bool | None:
+    """An upgrade replaces the field only if the owner's source sets it."""
+    controller = workload.controller
+    if owner.tool in _ALWAYS_REVERTING or controller is None or _source_sets(controller, field):
+        return False
+    return None if owner.tool == "unknown" else True
+
+
+def holds_ownership(controller: Controller) -> bool:
+    """A write of ours has not been released, and would make the owner's next apply conflict."""
+    return any(entry.manager == FIELD_MANAGER for entry in controller.metadata.managed_fields)
+
+
+def _source_sets(controller: Controller, field: PodField) -> bool:
+    metadata, spec = controller.metadata, controller.template.spec
+    ours = {added.toleration for added in read_record(metadata).added}
+    return (
+        bool(set(spec.tolerations) - ours if field == "tolerations" else spec.affinity)
+        or f'"{field}":' in metadata.notes.last_applied
+        or any(e.manager != FIELD_MANAGER and e.fields_v1.holds(field) for e in metadata.managed_fields)
+    )

@@ -1,0 +1,38 @@
+"""The pods that would replace a workload's pods, with alike ones judged once."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from tolerate.model.pods import Pod, Template
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.wording import count
+from tolerate.model.workloads import Workload
+from tolerate.rules.admission import replacement
+from tolerate.rules.nodeindex import NodeSet
+from tolerate.rules.scheduler import Misfit
+
+
+class Batch(NamedTuple):
+    """`pod` stands for the replacement of each of `replaced`."""
+
+    pod: Pod
+    replaced: list[Pod]
+
+
+def batches(
+    snapshot: Snapshot, workload: Workload, pods: Iterable[Pod], template: Template | None = None
+) -> list[Batch]:
+    alike: dict[bytes, list[Pod]] = {}
+    for pod in pods:
+        spec = replace(pod.spec, node_name="", affinity=None if workload.is_daemon_set else pod.spec.affinity)
+        alike.setdefault(msgspec.msgpack.encode((spec, pod.labels)), []).append(pod)
+    return [Batch(replacement(snapshot, workload, group[0], template), group) for group in alike.values()]
+
+
+def spell_reasons(reasons: dict[Misfit, NodeSet], most: int = 4) -> list[str]:
+    """The reasons that cover the most nodes."""
+    ranked = sorted(reasons.items(), key=lambda reason: -reason[1].bit_count())
+    return [f"{count(nodes.bit_count(), 'node')}: {misfit}" for misfit, nodes in ranked[:most]]

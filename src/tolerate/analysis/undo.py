@@ -1,0 +1,95 @@
+"""`undo`: the plan that takes away what `fix` added, and nothing else."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tolerate.analysis.roles import roles_of
+from tolerate.analysis.steps import Choice, StepMaker
+from tolerate.analysis.sunk import THE_NINE
+from tolerate.analysis.tolerations import toleration_for
+from tolerate.analysis.unfinished import is_unfinished
+from tolerate.model.plans import Plan, Step
+from tolerate.model.record import Added, RecordError, read_record
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, Tolerations
+from tolerate.model.wording import some
+from tolerate.model.workloads import Workload
+from tolerate.rules.matching import tolerates_for_ever
+
+
+def plan_undo(
+    snapshot: Snapshot,
+    taints: Sequence[Taint],
+    choice: Choice,
+    *,
+    force: bool = False,
+    in_place: bool = False,
+) -> Plan:
+    roles = roles_of(snapshot)
+    maker = StepMaker(snapshot, roles)
+    steps = []
+    for ref, workload in snapshot.workloads.items():
+        if choice.covers(ref) and (choice.only or workload.metadata.notes.record or is_unfinished(workload)):
+            step = _take_back(maker, workload, taints, force, in_place)
+            steps.append(maker.bare(workload, "skipped", "excluded") if ref in choice.exclude else step)
+
+    def again(fresh: Snapshot, old: Step) -> Step:
+        assert old.workload
+        gently = in_place or old.change.method == "in-place"
+        return _take_back(StepMaker(fresh, roles), fresh.workloads[old.workload.ref], taints, force, gently)
+
+    scope = (f"Takes back what fix added for {some(taints)}.",)
+    return Plan(
+        snapshot,
+        tuple(sorted(steps, key=lambda step: step.stage)),
+        again,
+        scope,
+        unseen=tuple(snapshot.unseen),
+    )
+
+
+def _take_back(maker: StepMaker, workload: Workload, taints: Sequence[Taint], force: bool, in_place: bool) -> Step:
+    try:
+        record = read_record(workload.metadata)
+    except RecordError as error:
+        return maker.bare(workload, "failed", str(error))
+    ours = [added for added in record.added if added.toleration in map(toleration_for, taints)]
+    if not ours or workload.controller is None:
+        return maker.nothing_to_do(workload, "fix added nothing to its template for this")
+    before = workload.template.spec.tolerations
+    after = _without(before, ours)
+    system = workload.ref in maker.roles or workload.ref in THE_NINE
+    if system and not force and after != before and (nodes := _evicting(maker.snapshot, workload, taints, after)):
+        reason = f"refused: it would be evicted from {some(nodes)}; remove the taint first, or use --force"
+        return maker.bare(workload, "failed", reason)
+    return maker.editing(
+        workload,
+        "removes the toleration" if after != before else "the toleration is gone already; removes the record",
+        "tolerations",
+        lambda old: _without(old, ours),
+        replace(record, added=tuple(added for added in record.added if added not in ours)),
+        in_place=in_place,
+        force=force,
+    )
+
+
+def _without(tolerations: Tolerations, ours: list[Added]) -> Tolerations:
+    rest = list(tolerations)
+    for added in ours:
+        if rest.count(added.toleration) > added.had:
+            rest.remove(added.toleration)
+    return tuple(rest)
+
+
+def _evicting(snapshot: Snapshot, workload: Workload, taints: Sequence[Taint], after: Tolerations) -> list[str]:
+    """The workload's nodes that carry one of the taints now, and that its pods could no longer stay on."""
+    # A DaemonSet cannot move, so for it a taint that only bars new pods is as bad.
+    harmful = {
+        taint
+        for taint in taints
+        if (taint.effect == NO_EXECUTE or (workload.is_daemon_set and taint.effect == NO_SCHEDULE))
+        and not tolerates_for_ever(after, taint)
+    }
+    hosts = {pod.spec.node_name for pod in workload.pods}
+    return sorted(node.name for node in snapshot.nodes if node.name in hosts and harmful & set(node.taints))

@@ -1,0 +1,32 @@
+"""Changes that a killed run left half made."""
+
+from collections.abc import Iterable, Iterator
+
+from tolerate.analysis.owners import holds_ownership
+from tolerate.model.findings import Finding, Remedy
+from tolerate.model.record import RecordError, read_record
+from tolerate.model.workloads import Workload
+
+
+def is_frozen(workload: Workload) -> bool:
+    try:
+        return workload.controller is not None and read_record(workload.metadata).frozen is not None
+    except RecordError:
+        return False
+
+
+def is_unfinished(workload: Workload) -> bool:
+    return is_frozen(workload) or (workload.controller is not None and holds_ownership(workload.controller))
+
+
+def unfinished_changes(workloads: Iterable[Workload]) -> Iterator[Finding]:
+    for workload in filter(is_unfinished, workloads):
+        frozen, ref = is_frozen(workload), str(workload.ref)
+        effect = "its rollouts are still held" if frozen else "its owner's next server-side apply may conflict"
+        yield Finding(
+            code="change-unfinished",
+            severity="error" if frozen else "warning",
+            subject=ref,
+            message=f"A change by tolerate was cut short, and {effect}.",
+            remedy=Remedy("finish", ref, "Run `tolerate fix` or `tolerate undo` again; either finishes it."),
+        )
