@@ -1,0 +1,3 @@
+from tolerate.cli.main import main
+
+main()

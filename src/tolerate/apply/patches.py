@@ -1,0 +1,62 @@
+"""The JSON Patches. Each starts with tests, so it lands only on the object as it was read."""
+
+from typing import Any
+
+from tolerate.model.base import FIELD_MANAGER, RECORD_ANNOTATION
+from tolerate.model.controllers import REVISION_LABEL, Controller
+from tolerate.model.plans import Edit
+from tolerate.model.pods import Pod
+from tolerate.model.record import Record
+from tolerate.model.taints import Tolerations
+
+Patch = list[dict[str, Any]]
+
+_RECORD_PATH = "/metadata/annotations/" + RECORD_ANNOTATION.replace("/", "~1")
+
+
+def expect(path: str, value: object) -> Patch:
+    """None stands for a field that is absent."""
+    return [{"op": "test", "path": path, "value": value}]
+
+
+def put(path: str, value: object) -> Patch:
+    return [{"op": "remove", "path": path} if value is None else {"op": "add", "path": path, "value": value}]
+
+
+def swap(path: str, before: object, after: object) -> Patch:
+    return expect(path, before) + (put(path, after) if after != before else [])
+
+
+def as_read(controller: Controller) -> Patch:
+    """The generation moves with any change to the spec, and not with the status, which changes all the time."""
+    metadata = controller.metadata
+    return expect("/metadata/uid", metadata.uid) + expect("/metadata/generation", metadata.generation or None)
+
+
+def editing(edit: Edit) -> Patch:
+    return swap(f"{edit.target.POD_SPEC}/{edit.field}", edit.before or None, edit.after or None)
+
+
+def recording(controller: Controller, record: Record) -> Patch:
+    annotations, text = controller.metadata.annotations, record.encode()
+    if annotations is None:
+        return swap("/metadata/annotations", None, text and {RECORD_ANNOTATION: text})
+    return swap(_RECORD_PATH, annotations.record, text)
+
+
+def releasing(controller: Controller) -> Patch:
+    """Drop our managed-fields entries. It cannot share a request with the change, which would claim them again."""
+    ours = [at for at, entry in enumerate(controller.metadata.managed_fields) if entry.manager == FIELD_MANAGER]
+    paths = [f"/metadata/managedFields/{at}" for at in reversed(ours)]
+    return [operation for path in paths for operation in expect(f"{path}/manager", FIELD_MANAGER) + put(path, None)]
+
+
+def retolerating(pod: Pod, tolerations: Tolerations) -> Patch:
+    return expect("/metadata/uid", pod.metadata.uid) + swap(
+        "/spec/tolerations", pod.spec.tolerations or None, tolerations
+    )
+
+
+def relabelling(pod: Pod, revision: str) -> Patch:
+    label = f"/metadata/labels/{REVISION_LABEL}"
+    return expect("/metadata/uid", pod.metadata.uid) + swap(label, pod.labels.get(REVISION_LABEL), revision)

@@ -1,0 +1,57 @@
+"""The entry point: finds the command, and turns expected failures into one message and an exit code."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from tolerate.model.errors import TolerateError
+
+# Each is the module of that name, imported only when it runs, so that `--help` is instant.
+COMMANDS = {
+    "check": "What will this taint break?",
+    "fix": "Make the system workloads survive a taint.",
+    "undo": "Take back what fix added.",
+    "demo": "See it work, on a throwaway local cluster.",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"tolerate.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> None:
+        ctx.color = False if os.environ.get("NO_COLOR") else None
+        try:
+            super().invoke(ctx)
+        except TolerateError as error:
+            from tolerate.report.text import harmless
+
+            click.echo(f"Error: {harmless(str(error))}", err=True)
+            ctx.exit(error.exit_code)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="kubectl-tolerate", message="tolerate %(version)s")
+def tolerate() -> None:
+    """Keep a cluster's system pods alive when its nodes are tainted or replaced.
+
+    A TAINT is key[=value]:Effect, or sunk for sunk.coreweave.com/lock=true:NoExecute.
+    """
+
+
+def main() -> None:
+    # A snapshot is a great many objects and no cycles, so frequent collections would only cost time.
+    gc.set_threshold(200_000)
+    as_plugin = Path(sys.argv[0]).name.startswith("kubectl-")
+    tolerate(prog_name="kubectl tolerate" if as_plugin else "tolerate")

@@ -1,0 +1,106 @@
+"""Where a command reads from: the cluster of a kubeconfig, or files."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import click
+
+from tolerate.cli.options import Decorator, group, seconds
+from tolerate.clients.proxy import Connection, connect
+from tolerate.model.base import Ref
+from tolerate.model.errors import InputError
+from tolerate.model.kinds import Kinds
+from tolerate.model.references import parse_ref, resolve
+from tolerate.model.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from tolerate.clients.kube import Api
+
+
+@dataclass
+class Source:
+    connection: Connection
+    files: tuple[str, ...] = ()
+    # Narrows the report or change. Every namespace is read all the same.
+    namespace: str | None = None
+    # Set before the first use of `api` by a command that is going to write.
+    writes: bool = False
+
+    @cached_property
+    def api(self) -> Api:
+        """Open until the command ends."""
+        return click.get_current_context().with_resource(connect(self.connection, writes=self.writes))
+
+    def read(self, kinds: Kinds) -> Snapshot:
+        # Each reader is imported only if it is used: YAML and HTTP both take a while.
+        if self.files:
+            from tolerate.sources.files import read_files
+
+            snapshot = read_files(self.files)
+        else:
+            api = self.api
+            from tolerate.sources.cluster import read_cluster
+
+            snapshot = read_cluster(api, kinds)
+        if self.namespace and not snapshot.unread and self.namespace not in snapshot.namespaces:
+            resolve(Ref("Namespace", "", self.namespace), [Ref("Namespace", "", n) for n in snapshot.namespaces])
+        return snapshot
+
+    def find(self, text: str, known: Collection[Ref]) -> Ref:
+        """The object that REF names. Like kubectl, it takes a missing namespace from -n or the context."""
+        ref = parse_ref(text)
+        if not ref.namespace and ref.kind != "Node":
+            ref = ref._replace(namespace=self.namespace or ("default" if self.files else self.connection.namespace()))
+        return resolve(ref, known)
+
+    def aimed(self, command: str) -> str:
+        """A suggested command, with the flags that send it to the same cluster."""
+        if command.startswith(("tolerate ", "kubectl ")) and not self.files and self.connection.flags:
+            verb = " ".join(command.split(" ")[:2])
+            return f"{verb} {shlex.join(self.connection.flags)}{command.removeprefix(verb)}"
+        return command
+
+
+def _source(
+    kubeconfig: str | None,
+    context: str | None,
+    as_user: str | None,
+    as_groups: tuple[str, ...],
+    request_timeout: float,
+    namespace: str | None,
+    all_namespaces: bool,
+    files: tuple[str, ...] = (),
+) -> Source:
+    if files.count("-") > 1:
+        raise InputError("Standard input can be read only once: give -f - a single time.")
+    connection = Connection(kubeconfig, context, as_user, as_groups, request_timeout or None)
+    return Source(connection, files, None if all_namespaces else namespace)
+
+
+_CLUSTER: dict[str, Decorator] = {
+    "namespace": click.option("-n", "--namespace", help="Narrow the report or change to this namespace."),
+    "all_namespaces": click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace: the default."),
+    "kubeconfig": click.option("--kubeconfig", type=click.Path(), help="As for kubectl."),
+    "context": click.option("--context", help="As for kubectl."),
+    "as_user": click.option("--as", "as_user", metavar="USER", help="As for kubectl."),
+    "as_groups": click.option("--as-group", "as_groups", multiple=True, metavar="GROUP", help="As for kubectl."),
+    "request_timeout": click.option(
+        "--request-timeout",
+        type=seconds,
+        default="30s",
+        metavar="DURATION",
+        help="For each request; 0 for none.",
+    ),
+}
+_FILES = click.option(
+    "-f", "--filename", "files", multiple=True, type=click.Path(allow_dash=True, readable=False),
+    help="Read this file or folder, or - for stdin, and not a cluster.",
+)  # fmt: skip
+
+cluster_options = group("source", _source, **_CLUSTER)
+source_options = group("source", _source, files=_FILES, **_CLUSTER)

@@ -1,0 +1,38 @@
+import click
+
+from tolerate.analysis.undo import plan_undo
+from tolerate.cli.changes import Changing, Named, changing_options, in_place_option, named_options
+from tolerate.cli.options import taints_argument
+from tolerate.cli.output import Output, output_options
+from tolerate.cli.source import Source, source_options
+from tolerate.model.taints import Taint
+from tolerate.report.changes import render_changes
+
+
+@click.command("undo")
+@taints_argument()
+@named_options
+@click.option("--force", is_flag=True, help="Go ahead even where that evicts a system pod.")
+@in_place_option
+@changing_options
+@output_options
+@source_options
+def command(
+    taints: tuple[Taint, ...],
+    named: Named,
+    force: bool,
+    in_place: bool,
+    changing: Changing,
+    output: Output,
+    source: Source,
+) -> None:
+    """Remove the tolerations that fix added for the taint, and nothing else.
+
+    \b
+    Example:
+      tolerate undo sunk
+    """
+    snapshot = changing.read(source)
+    plan = plan_undo(snapshot, taints, named.choice(source, snapshot), force=force, in_place=in_place)
+    changing.confirm(plan, source, output)
+    output.finish(plan.report(changing.apply(plan, source)), render_changes, source)

@@ -1,0 +1,45 @@
+"""The text form of `check`."""
+
+from collections import Counter
+
+from tolerate.model.impacts import CheckReport
+from tolerate.model.wording import count, some, when
+from tolerate.report import text
+
+
+def render_check(report: CheckReport) -> str:
+    colour = {0: "green", 1: "red", 3: "yellow"}[report.exit_code()]
+    return text.paragraphs(
+        text.wrap(report.verdict, colour=colour, bold=True) + [line for s in report.scope for line in text.wrap(s)],
+        # The closing command covers every toleration, so it is not repeated under each finding.
+        *text.findings(report.findings, remedies=False),
+        _applications(report) + _tally(report),
+        text.unseen(report),
+        text.command(report.next_command, "Next: ") if report.next_command else ["Next: nothing to fix."],
+    )
+
+
+def _applications(report: CheckReport) -> list[str]:
+    """The applications that are evicted and have no finding of their own."""
+    applications = [impact for impact in report.workloads if impact.role is None]
+    lines = []
+    if moving := [impact for impact in applications if impact.outcome == "moves"]:
+        pods = sum(len(impact.evictions) for impact in moving)
+        soonest = min(eviction.after for impact in moving for eviction in impact.evictions)
+        nodes = sorted({node for impact in moving for node in impact.moves_to})
+        lines += text.wrap(
+            f"Applications that move: {some([impact.ref for impact in moving])} "
+            f"({count(pods, 'pod')}, the first {when(soonest)}, with room on {some(nodes)})."
+        )
+    if exposed := [i.ref for i in applications if i.outcome == "unknown" and i.evicted_after is not None]:
+        lines += text.wrap(f"Applications that a tainted node evicts: {some(exposed)}.")
+    return lines
+
+
+def _tally(report: CheckReport) -> list[str]:
+    outcomes = Counter(impact.outcome for impact in report.workloads)
+    if outcomes.keys() == {"unknown"}:
+        staying = sum(1 for impact in report.workloads if impact.evicted_after is None)
+        return text.wrap(f"{count(len(report.workloads), 'workload')}: {staying:,} would not be evicted.")
+    parts = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
+    return text.wrap(f"{count(len(report.workloads), 'workload')}: {parts or 'nothing to judge'}.")
