@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from tolerate.analysis.forecast import Fate, Forecast
-from tolerate.analysis.roles import AUTOSCALER, CRITICAL, WEBHOOK_BACKEND
+from tolerate.analysis.roles import AUTOSCALER, WEBHOOK_BACKEND
 from tolerate.analysis.services import Services
 from tolerate.analysis.tolerations import is_transient
 from tolerate.model.findings import Finding, Remedy, Severity
@@ -88,10 +88,7 @@ class ImpactFindings:
     def _then(self, fate: Fate, opening: str = "Then") -> str:
         if fate.role is None:
             return ""
-        if fate.lost_nodes:
-            where = count(fate.lost_nodes.bit_count(), "node")
-        else:
-            where = "the cluster" if fate.role is CRITICAL and not fate.workload.is_daemon_set else "those nodes"
+        where = count(fate.lost_nodes.bit_count(), "node") if fate.lost_nodes else "that node"
         loss = fate.role.loss.format(where=where)
         if fate.role is WEBHOOK_BACKEND:
             loss += self._rejected_writes(fate)
@@ -100,10 +97,11 @@ class ImpactFindings:
     def _rejected_writes(self, fate: Fate) -> str:
         services = self._services
         resources = {
-            f"{'/'.join(rule.api_groups)} objects".strip() if resource.startswith("*") else resource
+            f"{group} objects".lstrip("* ") if resource.startswith("*") else resource
             for hook in services.hooks
             if hook.fails_closed and fate.workload in services.backends(services.find(hook.service))
             for rule in hook.webhook.rules
+            for group in rule.api_groups
             for resource in rule.resources
         }
         return f", and writes to {some(sorted(resources))} are rejected" if resources else ", and are skipped"

@@ -12,9 +12,14 @@ from tolerate.model.errors import TolerateError
 
 # Each is the module of that name, imported only when it runs, so that `--help` is instant.
 COMMANDS = {
-    "check": "What will this taint break?",
+    "check": "What will this taint or node-pool change break? What is at risk now?",
     "fix": "Make the system workloads survive a taint.",
     "undo": "Take back what fix added.",
+    "verify": "Is the cluster really working under a taint?",
+    "guard": "Keep the repair in place, and record which taint evicts what.",
+    "why": "Why was this evicted, why is it pending, why is it missing from a node?",
+    "coverage": "Which DaemonSet runs on which nodes, and what keeps it off the rest?",
+    "spread": "Put a workload's replicas on different nodes.",
     "demo": "See it work, on a throwaway local cluster.",
 }
 

@@ -1,12 +1,15 @@
 """Every kind that a snapshot can hold."""
 
 from tolerate.model.base import Object
+from tolerate.model.budgets import PodDisruptionBudget
 from tolerate.model.controllers import CONTROLLERS, ControllerRevision
 from tolerate.model.events import Event
+from tolerate.model.karpenter import NodePool
 from tolerate.model.nodes import Namespace, Node, RuntimeClass
 from tolerate.model.pods import Pod
 from tolerate.model.services import (
     APIService,
+    EndpointSlice,
     MutatingWebhookConfiguration,
     Service,
     ValidatingWebhookConfiguration,
@@ -21,5 +24,5 @@ PLACEMENT_KINDS: Kinds = (Node, Namespace, RuntimeClass, PersistentVolumeClaim, 
 # What it takes to say what a change to the nodes does to each workload.
 IMPACT_KINDS: Kinds = (*WORKLOAD_KINDS, *PLACEMENT_KINDS, *ROLE_KINDS)
 
-ALL_KINDS: Kinds = (*IMPACT_KINDS, Event, ControllerRevision)
+ALL_KINDS: Kinds = (*IMPACT_KINDS, Event, ControllerRevision, EndpointSlice, PodDisruptionBudget, NodePool)
 KINDS = {kind.__name__: kind for kind in ALL_KINDS}

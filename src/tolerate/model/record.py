@@ -6,6 +6,7 @@ import msgspec
 
 from tolerate.model.base import RECORD_ANNOTATION, Metadata, Struct
 from tolerate.model.errors import TolerateError
+from tolerate.model.pods import Affinity
 from tolerate.model.taints import Toleration
 
 VERSION = 1
@@ -26,9 +27,17 @@ class Frozen(Struct, frozen=True):
     partition: int = 0
 
 
+class Spread(Struct, frozen=True):
+    """The affinity before `spread`, and as `spread` left it."""
+
+    after: Affinity
+    before: Affinity | None = None
+
+
 class Record(Struct, frozen=True):
     version: int
     added: tuple[Added, ...] = ()
+    spread: Spread | None = None
     frozen: Frozen | None = None
 
     def encode(self) -> str | None:

@@ -68,3 +68,26 @@ class APIService(Object, frozen=True):
     API, PLURAL, NAMESPACED = "apiregistration.k8s.io/v1", "apiservices", False
 
     spec: ServiceTarget = ServiceTarget()
+
+
+class EndpointConditions(Struct, frozen=True):
+    ready: bool | None = None
+
+
+class Endpoint(Struct, frozen=True):
+    conditions: EndpointConditions = EndpointConditions()
+
+
+class EndpointSlice(Object, frozen=True):
+    API, PLURAL = "discovery.k8s.io/v1", "endpointslices"
+
+    endpoints: tuple[Endpoint, ...] | None = None
+
+    @property
+    def service_name(self) -> str:
+        return self.labels.get("kubernetes.io/service-name", "")
+
+    @property
+    def ready(self) -> int:
+        # An endpoint whose readiness is not stated counts as ready.
+        return sum(endpoint.conditions.ready is not False for endpoint in self.endpoints or ())

@@ -1,0 +1,29 @@
+"""Karpenter's NodePools."""
+
+from msgspec import field
+
+from tolerate.model.base import Metadata, Object, Quantity, Struct
+from tolerate.model.selectors import Selector
+from tolerate.model.taints import Taint
+
+
+class NodeClaimSpec(Struct, frozen=True):
+    requirements: Selector = ()
+    taints: tuple[Taint, ...] = ()
+    startup_taints: tuple[Taint, ...] = ()
+
+
+class NodeClaimTemplate(Struct, frozen=True):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: NodeClaimSpec = NodeClaimSpec()
+
+
+class NodePoolSpec(Struct, frozen=True):
+    template: NodeClaimTemplate = field(default_factory=NodeClaimTemplate)
+    limits: dict[str, Quantity] = {}
+
+
+class NodePool(Object, frozen=True):
+    API, PLURAL, NAMESPACED, OPTIONAL = "karpenter.sh/v1", "nodepools", False, True
+
+    spec: NodePoolSpec = field(default_factory=NodePoolSpec)
