@@ -20,9 +20,7 @@ def control_plane(version: str = DEFAULT_VERSION) -> Path:
         specs = [f"kubernetes-server =={version}", f"kubernetes-client =={version}", "etcd"]
         return _install(f"kubernetes-{version}", specs)
     if missing := [name for name in _CONTROL_PLANE if not shutil.which(name, path=assets)]:
-        raise TolerateError(
-            f"KUBEBUILDER_ASSETS ({assets}) lacks {', '.join(missing)}. Add them, or unset it."
-        )
+        raise TolerateError(f"KUBEBUILDER_ASSETS ({assets}) lacks {', '.join(missing)}. Add them, or unset it.")
     return Path(assets).resolve()
 
 

@@ -52,7 +52,7 @@ class Sandbox:
         settle(self.plane, self.kubelet, seconds)
 
     def restart_api_server(self) -> None:
-        """Kill it, and return once a new one is ready at the same address."""
+        """Kill it, and return once a new one is ready at the same address. Eviction timers start again."""
         self.plane.restart_api_server()
 
     def _replace_taint(self, name: str, old: Object, new: list[Object]) -> None:
@@ -60,9 +60,7 @@ class Sandbox:
         while True:
             node = self.api.get(path, Object)
             taints = node["spec"].get("taints", ())
-            kept = [
-                taint for taint in taints if (taint["key"], taint["effect"]) != (old["key"], old["effect"])
-            ]
+            kept = [taint for taint in taints if (taint["key"], taint["effect"]) != (old["key"], old["effect"])]
             precondition = {"resourceVersion": node["metadata"]["resourceVersion"]}
             patch = {"metadata": precondition, "spec": {"taints": kept + new}}
             try:

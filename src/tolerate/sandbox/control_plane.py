@@ -17,14 +17,15 @@ from tolerate.sandbox.certificate import write_certificate
 from tolerate.sandbox.processes import Flags, Processes
 
 _START_SECONDS = 120
+# A controller creates it, so it shows that the controllers are at work.
+_DEFAULT_ACCOUNT = "/api/v1/namespaces/default/serviceaccounts/default"
 # etcd has no login, so it listens on sockets in the private folder. It wants them named like host:port.
 _ETCD_SOCKET = "etcd:1"
-_ETCD_PEER = "unix://etcd:2"
 _ETCD: Flags = {
     "data-dir": "etcd",
     "listen-client-urls": f"unix://{_ETCD_SOCKET}",
     "advertise-client-urls": f"unix://{_ETCD_SOCKET}",
-    "listen-peer-urls": _ETCD_PEER,
+    "listen-peer-urls": "unix://etcd:2",
     "initial-advertise-peer-urls": "unix://127.0.0.1:2",
     "initial-cluster": "default=unix://127.0.0.1:2",
     "unsafe-no-fsync": True,
@@ -65,8 +66,9 @@ _CLIENT: Flags = {
 }
 _CONTROLLER_MANAGER: Flags = {
     **_CLIENT,
-    # Without heartbeats, the node lifecycle controller would mark every node unreachable.
-    "controllers": "*,-nodelifecycle,-serviceaccount-token,-root-ca-cert-publisher,-ttl",
+    # No node sends heartbeats.
+    "node-monitor-grace-period": "1000h",
+    "node-startup-grace-period": "1000h",
     "flex-volume-plugin-dir": "volume-plugins",
     "pvclaimbinder-sync-period": "1s",
 }
@@ -107,15 +109,27 @@ class ControlPlane:
             ) as self._pool:
                 self.api = Api(self._pool)
                 self._start_api_server()
-                self.processes.start(self.programs / "kube-controller-manager", _CONTROLLER_MANAGER)
-                self.processes.start(self.programs / "kube-scheduler", _CLIENT)
-                # The first sign that the controllers are at work.
-                self._wait_for("/api/v1/namespaces/default/serviceaccounts/default")
+                self._start_controllers()
                 yield
 
     def restart_api_server(self) -> None:
+        # Left running, its clients would back off and act on stale caches for seconds.
+        for name in ("kube-controller-manager", "kube-scheduler"):
+            self.processes.kill(name)
+        self.api.request("DELETE", _DEFAULT_ACCOUNT)
         self.processes.kill("kube-apiserver")
         self._start_api_server()
+        self._start_controllers()
+
+    def _start_controllers(self) -> None:
+        controllers = "*,-serviceaccount-token,-root-ca-cert-publisher,-ttl"
+        # The node lifecycle controller rewrites taints, but before 1.33 eviction needs its pod index.
+        if self.minor >= 33:
+            controllers += ",-nodelifecycle"
+        flags = {**_CONTROLLER_MANAGER, "controllers": controllers}
+        self.processes.start(self.programs / "kube-controller-manager", flags)
+        self.processes.start(self.programs / "kube-scheduler", _CLIENT)
+        self._wait_for(_DEFAULT_ACCOUNT)
 
     def _start_api_server(self) -> None:
         flags = {**_API_SERVER, "secure-port": self._port, **self._extra_flags}

@@ -88,9 +88,7 @@ class Kubelet:
                 with self._lock:
                     waiting = list(self._waiting.values())
                 ripe = time.monotonic() - self.delay
-                due = [
-                    pod for pod, since in waiting if self.owes(pod) and (since <= ripe or _terminating(pod))
-                ]
+                due = [pod for pod, since in waiting if self.owes(pod) and (since <= ripe or _terminating(pod))]
                 list(pool.map(self._advance, due))
 
     def _advance(self, pod: Object) -> None:
@@ -120,9 +118,7 @@ class Kubelet:
     def _report(self, pod: Object, status: Object) -> None:
         patch = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}
         query = {"fieldManager": "kubelet"}
-        self._api.request(
-            "PATCH", f"{_path(pod)}/status", patch, query, "application/strategic-merge-patch+json"
-        )
+        self._api.request("PATCH", f"{_path(pod)}/status", patch, query, "application/strategic-merge-patch+json")
 
 
 def _path(pod: Object) -> str:

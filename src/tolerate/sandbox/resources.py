@@ -51,9 +51,7 @@ class Resources:
         """Create the objects and the namespaces that they name; return them as stored, in the same order."""
         given = list(objects)
         namespaces = {item["metadata"].get("namespace") for item in given} - {None}
-        implied = [
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in namespaces
-        ]
+        implied = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in namespaces]
         items = given + implied
         stored: dict[int, Object] = {}
         with ThreadPoolExecutor(8) as pool:
@@ -89,6 +87,4 @@ def _root(api_version: str) -> str:
 
 
 def _stage(kind: str) -> int:
-    return next(
-        (index for index, kinds in enumerate(_STAGES) if kinds and kind in kinds), _STAGES.index(None)
-    )
+    return next((index for index, kinds in enumerate(_STAGES) if kinds and kind in kinds), _STAGES.index(None))
