@@ -33,11 +33,7 @@ def test_the_lock_takes_dns_and_the_operators_from_the_sample(cluster):
     assert cluster.get("Pod/tenant-slurm/slurm-login-0")["spec"]["nodeName"] == "control-1"
 
     cluster.taint(*compute_nodes())
-    down = {
-        item["metadata"]["name"]
-        for item in cluster.list("Deployment")
-        if "readyReplicas" not in item["status"]
-    }
+    down = {item["metadata"]["name"] for item in cluster.list("Deployment") if "readyReplicas" not in item["status"]}
     assert down == set(cluster.names("Deployment")) - {"ebs-csi-controller"}
     assert phases(cluster, "DaemonSet/monitoring/dcgm-exporter") == []
     assert phases(cluster, "StatefulSet/tenant-slurm/slurm-gpu-workers") == ["Running"] * 3
@@ -133,12 +129,10 @@ def test_only_writes_through_the_proxy_are_listed(cluster):
     patch = [{"op": "add", "path": "/spec/paused", "value": True}]
     with connect(cluster.connection, writes=True) as api:
         api.patch(cluster.path("Deployment/default/web"), patch, dict)
-    assert cluster.wait_until(cluster.writes) == [
-        ("patch", "deployments", "default", "web", 200, patch, False)
-    ]
+    assert cluster.wait_until(cluster.writes) == [("patch", "deployments", "default", "web", 200, patch, False)]
 
 
-def test_a_wipe_leaves_nothing_and_the_same_names_work_again(cluster):
+def test_a_custom_kind_is_created_with_its_definition(cluster):
     names = {"kind": "Widget", "plural": "widgets"}
     version = {
         "name": "v1",
@@ -154,13 +148,18 @@ def test_a_wipe_leaves_nothing_and_the_same_names_work_again(cluster):
         namespaced=False,
         spec=spec,
     )
+    cluster.create(o.manifest("example.com/v1", "Widget", "shop/one"), definition)
+    assert cluster.names("Widget", "shop") == ["one"]
+
+
+def test_a_wipe_in_mid_eviction_leaves_nothing_and_the_same_names_work_again(cluster):
     kinds = ("Namespace", "Node", "Pod", "ReplicaSet", "Service", "ValidatingWebhookConfiguration")
     empty = {kind: cluster.names(kind) for kind in kinds}
     for _ in range(2):
-        cluster.create(sample(), definition, o.manifest("example.com/v1", "Widget", "shop/one"))
+        cluster.create(sample())
         cluster.create(o.namespace("default", labels={"changed": "yes"}))
         assert set(phases(cluster)) == {"Running"}
-        assert cluster.names("Widget") == ["one"]
+        cluster.taint(settle=False)
         cluster.wipe()
         assert {kind: cluster.names(kind) for kind in kinds} == empty
         assert "changed" not in cluster.get("Namespace/default")["metadata"]["labels"]

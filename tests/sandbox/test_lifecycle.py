@@ -98,7 +98,5 @@ def test_the_oldest_version_evicts_survives_a_restart_and_leaves_nothing(scratch
         cluster.create(node("b"))
         cluster.restart_api_server()
         cluster.taint("a")
-        assert [(pod["spec"]["nodeName"], pod["status"]["phase"]) for pod in cluster.pods()] == [
-            ("b", "Running")
-        ]
+        assert [(pod["spec"]["nodeName"], pod["status"]["phase"]) for pod in cluster.pods()] == [("b", "Running")]
     assert (children(os.getpid()), scratch()) == (before, [])

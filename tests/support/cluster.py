@@ -138,9 +138,7 @@ class Cluster:
         with self.box.plane.audit_log.open() as log:
             log.seek(self._audit_start)
             entries = [json.loads(line) for line in log if line.endswith("\n")]
-        return [
-            _write(entry) for entry in entries if not entry["userAgent"].startswith(("kubectl/", "Helm/"))
-        ]
+        return [_write(entry) for entry in entries if not entry["userAgent"].startswith(("kubectl/", "Helm/"))]
 
     def forget_writes(self):
         self._audit_start = self.box.plane.audit_log.stat().st_size

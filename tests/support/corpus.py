@@ -15,9 +15,7 @@ class Corpus:
     def __call__(self, *names):
         """The manifests of the named files (without `.yaml`), or of all."""
         paths = [self.folder / f"{name}.yaml" for name in names] or sorted(self.folder.glob("*.yaml"))
-        items = [
-            item for path in paths for item in yaml.load_all(path.read_bytes(), yaml.CSafeLoader) if item
-        ]
+        items = [item for path in paths for item in yaml.load_all(path.read_bytes(), yaml.CSafeLoader) if item]
         for item in items:
             # Nothing answers in the sandbox, so a webhook keeps its rules and policy but matches no request.
             for webhook in item.get("webhooks", ()):

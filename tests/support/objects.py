@@ -66,9 +66,7 @@ def namespace(name, **metadata):
     return manifest("v1", "Namespace", name, namespaced=False, **metadata)
 
 
-def node(
-    name, *, labels=None, taints=None, cpu=16, memory="64Gi", pods=110, resources=None, ready=True, **spec
-):
+def node(name, *, labels=None, taints=None, cpu=16, memory="64Gi", pods=110, resources=None, ready=True, **spec):
     room = {key: str(amount) for key, amount in {"cpu": cpu, "memory": memory, "pods": pods}.items()}
     room |= resources or {}
     return manifest(
@@ -97,9 +95,7 @@ def container(name="main", *, image="app", requests=None, host_ports=(), **field
     ) | _fields(**fields)
 
 
-def pod_spec(
-    *, image="app", requests=None, host_ports=(), host_paths=(), claims=(), tolerations=None, **fields
-):
+def pod_spec(*, image="app", requests=None, host_ports=(), host_paths=(), claims=(), tolerations=None, **fields):
     """A toleration may be given as the text that `toleration` takes."""
     volumes = [{"name": f"host-{n}", "hostPath": {"path": path}} for n, path in enumerate(host_paths)]
     volumes += [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in claims]
