@@ -1,0 +1,134 @@
+"""Replicas that sit together, and the pod affinity that puts them there."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from tolerate.analysis.roles import Roles
+from tolerate.model.controllers import Deployment, ReplicaSet, StatefulSet
+from tolerate.model.findings import Finding, Remedy
+from tolerate.model.nodes import Node
+from tolerate.model.pods import Affinity, Pod, PodAffinity, PodAffinityTerm
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.wording import count
+from tolerate.model.workloads import Workload
+from tolerate.rules.admission import new_pod
+from tolerate.rules.nodeindex import NodeIndex
+from tolerate.rules.selecting import selects
+from tolerate.rules.topology import Peers, Topology
+
+HOSTNAME = "kubernetes.io/hostname"
+
+
+def has_replicas(workload: Workload) -> bool:
+    return isinstance(workload.controller, Deployment | StatefulSet | ReplicaSet)
+
+
+def terms_of(affinity: PodAffinity | None) -> list[PodAffinityTerm]:
+    return [*affinity.required, *(each.pod_affinity_term for each in affinity.preferred)] if affinity else []
+
+
+def replicas_by_domain(snapshot: Snapshot, workload: Workload, key: str) -> dict[str, list[Pod]]:
+    """Its bound pods by their node's value of the label. A node without the label is in no domain."""
+    found = defaultdict(list)
+    for pod in workload.pods:
+        node = snapshot.get(Node, pod.spec.node_name)
+        if domain := pod.spec.node_name if key == HOSTNAME else node and node.labels.get(key):
+            found[domain].append(pod)
+    return dict(sorted(found.items()))
+
+
+class Terms:
+    """Whose pods a pod affinity term is about."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._topology = Topology(snapshot, NodeIndex(()), [])
+
+    def selects_itself(self, workload: Workload, term: PodAffinityTerm) -> bool:
+        pod = new_pod(self._snapshot, workload)
+        return self._topology.peers(pod, term).include(pod)
+
+    def slips(self, workload: Workload, affinity: Affinity | None) -> list[PodAffinityTerm]:
+        """The terms that draw it to its own pods alone. One that also selects others has a purpose."""
+        return [
+            term
+            for term in terms_of(affinity.pod_affinity if affinity else None)
+            if self.selects_itself(workload, term)
+            if not self._selects_another(workload, self._topology.peers(new_pod(self._snapshot, workload), term))
+        ]
+
+    def _selects_another(self, workload: Workload, peers: Peers) -> bool:
+        choices = [
+            [self._labelled.get((needed.key, value), []) for value in needed.values]
+            for needed in peers.selector
+            if needed.operator == "In"
+        ]
+        likely = min(choices, key=lambda lists: sum(map(len, lists)), default=None)
+        return any(
+            other.ref != workload.ref
+            and other.ref.namespace in peers.namespaces
+            and selects(peers.selector, other.template.metadata.labels)
+            for others in likely or [self._snapshot.workloads.values()]
+            for other in others
+        )
+
+    @cached_property
+    def _labelled(self) -> dict[tuple[str, str], list[Workload]]:
+        found = defaultdict(list)
+        for workload in self._snapshot.workloads.values():
+            for label in workload.template.metadata.labels.items():
+                found[label].append(workload)
+        return found
+
+
+def packing_findings(snapshot: Snapshot, roles: Roles) -> Iterable[Finding]:
+    terms, index = Terms(snapshot), NodeIndex(snapshot.nodes)
+    for workload in filter(has_replicas, snapshot.workloads.values()):
+        if slips := terms.slips(workload, workload.template.spec.affinity):
+            yield _slip(snapshot, workload, slips)
+        elif workload.ref in roles:
+            yield from _on_one_node(snapshot, index, workload, roles)
+
+
+def _slip(snapshot: Snapshot, workload: Workload, slips: list[PodAffinityTerm]) -> Finding:
+    assert workload.controller
+    by_host = any(term.topology_key == HOSTNAME for term in slips)
+    place = "on one node" if by_host else f"in one {slips[0].topology_key}"
+    harmful = by_host and workload.controller.spec.replicas > 1 and len(snapshot.nodes) != 1
+    node = _only_node(workload)
+    return Finding(
+        code="pod-affinity-to-itself",
+        severity="warning" if harmful else "info",
+        subject=str(workload.ref),
+        message=f"Its podAffinity selects its own pods, which packs them {place}. Was podAntiAffinity meant?",
+        evidence=(f"All of its replicas are on Node/{node}",) if node else (),
+        remedy=_spreading(workload, "Replace it with anti-affinity."),
+    )
+
+
+def _on_one_node(snapshot: Snapshot, index: NodeIndex, workload: Workload, roles: Roles) -> Iterator[Finding]:
+    if (node := _only_node(workload)) is None:
+        return
+    if others := index.open_to(new_pod(snapshot, workload).spec) & ~index.named([node]):
+        loss = roles[workload.ref].loss.format(where="that node")
+        yield Finding(
+            code="replicas-on-one-node",
+            severity="warning",
+            subject=str(workload.ref),
+            message=f"All of its replicas are on {node}. If that node is lost, {loss}.",
+            evidence=(f"Its selectors and tolerations allow {count(others.bit_count(), 'other node')}",),
+            remedy=_spreading(workload, "Put them on different nodes."),
+        )
+
+
+def _only_node(workload: Workload) -> str | None:
+    """The node that holds all of several replicas. The surge pod of a single replica is not one."""
+    assert workload.controller
+    nodes = [pod.spec.node_name for pod in workload.pods if pod.spec.node_name]
+    several = len(nodes) > 1 and workload.controller.spec.replicas > 1
+    return nodes[0] if several and len(set(nodes)) == 1 else None
+
+
+def _spreading(workload: Workload, text: str) -> Remedy:
+    return Remedy("spread", str(workload.ref), text, f"tolerate spread {workload.ref}")
