@@ -69,7 +69,7 @@ class Terms:
             other.ref != workload.ref
             and other.ref.namespace in peers.namespaces
             and selects(peers.selector, other.template.metadata.labels)
-            for others in likely or [self._snapshot.workloads.values()]
+            for others in likely or [list(self._snapshot.workloads.values())]
             for other in others
         )
 

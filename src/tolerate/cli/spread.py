@@ -1,0 +1,72 @@
+import time
+
+import click
+from msgspec.structs import asdict, replace
+
+from tolerate.analysis.packing import HOSTNAME
+from tolerate.analysis.placement import SpreadReport, with_placement
+from tolerate.analysis.spread import plan_spread, plan_unspread
+from tolerate.cli.changes import Changing, changing_options
+from tolerate.cli.output import Output, output_options, say
+from tolerate.cli.source import Source, source_options
+from tolerate.model.errors import TolerateError
+from tolerate.model.plans import Plan
+from tolerate.report.changes import render_changes
+
+
+@click.command("spread")
+@click.argument("ref")
+@click.option("--across", default=HOSTNAME, metavar="KEY", help="The node label to spread by. [default: host name]")
+@click.option("--undo", is_flag=True, help="Restore the affinity that it had before.")
+@changing_options
+@output_options
+@source_options
+def command(ref: str, across: str, undo: bool, changing: Changing, output: Output, source: Source) -> None:
+    """Put a workload's replicas on different nodes, with preferred pod anti-affinity. Shows the plan and asks first.
+
+    \b
+    Examples:
+      tolerate spread deploy/coredns -n kube-system
+      tolerate spread Deployment/shop/web --across topology.kubernetes.io/zone
+      tolerate spread deploy/coredns -n kube-system --export pulumi --dir infra/dns
+    """
+    snapshot = changing.read(source)
+    workload = snapshot.workloads[source.find(ref, snapshot.workloads)]
+    plan = plan_unspread(snapshot, workload.ref) if undo else plan_spread(snapshot, workload.ref, across)
+    (step,) = plan.steps
+    if changing.dry_run or not step.planned:
+        settled = not undo and step.change.result == "skipped"
+        output.finish(with_placement(plan.report(), snapshot, workload, across, judge=settled), render_changes, source)
+    changing.confirm(plan, source, output)
+    output.finish(_carry_out(plan, across, undo, changing, source), render_changes, source)
+
+
+def _carry_out(plan: Plan, key: str, undo: bool, changing: Changing, source: Source) -> SpreadReport:
+    """Apply the plan, move the replicas that the rollout left together, and say where they all are."""
+    from tolerate.apply.live import Live
+    from tolerate.apply.moves import Mover, StuckError
+
+    deadline = time.monotonic() + changing.timeout
+    (step,) = changing.apply(plan, source)
+    workload = plan.steps[0].workload
+    assert workload
+    live = Live(source.api)
+    mover = Mover(live, lambda: changing.read(source), key, say)
+    awaited = step.change.result == "patched" and not undo and not (changing.no_wait and step.edit)
+    obstacle = None
+    try:
+        # Whoever agreed to a plan without restarts gets none.
+        if awaited and step.change.restarts:
+            try:
+                obstacle = mover.run(plan.snapshot, workload, deadline - time.monotonic())
+            except StuckError as error:
+                step = step.saying(result="failed", reason=str(error))
+            step = step.saying(restarts=mover.moved + (step.change.restarts if step.edit else 0))
+            if obstacle and not step.edit and not mover.moved:
+                step = step.saying(result="failed", reason=obstacle)
+        now = live.reread(workload)
+    except TolerateError as error:
+        report = replace(plan.report([step]), unseen=(*plan.unseen, f"where its replicas are: {error}"))
+        return SpreadReport(**asdict(report), across=key, replicas=())
+    snapshot = plan.snapshot.replacing(workload.all_pods, now.all_pods)
+    return with_placement(plan.report([step]), snapshot, now, key, judge=awaited, obstacle=obstacle)
