@@ -14,18 +14,18 @@ Tool = Literal[
 
 # For each: its name in reports, and what makes a change last.
 _TOOLS: dict[Tool, tuple[str, str]] = {
-    "operator": ("operator", "set it in {name}"),
-    "eks": ("EKS add-on", "put it in the add-on's configuration values"),
-    "addon-manager": ("addon-manager", "it cannot be kept; give it an untainted pool"),
-    "aks": ("AKS", "it cannot be kept; give it an untainted system pool"),
-    "argo-cd": ("Argo CD", "commit it to the application's source"),
-    "flux-helm": ("Flux HelmRelease", "put it in the HelmRelease's values"),
-    "flux": ("Flux Kustomization", "commit it to the Kustomization's source"),
-    "helm": ("Helm release", "put it in the release's values"),
-    "pulumi": ("Pulumi", "put it in the Pulumi program"),
-    "terraform": ("Terraform", "put it in the Terraform configuration"),
-    "kubectl": ("kubectl apply", "put it in the manifest"),
-    "unknown": ("unknown", "put it wherever the workload is defined"),
+    "operator": ("operator", "set it in {name}; --export auto names the field"),
+    "eks": ("EKS add-on", "put it in the add-on's configuration with fix --eks or --export eks-addon"),
+    "addon-manager": ("addon-manager", "its source is closed; use an untainted pool, or try --export policy"),
+    "aks": ("AKS", "its source is closed; use an untainted system pool, or try --export policy"),
+    "argo-cd": ("Argo CD", "commit it to the application's source with --export kustomize or --export helm"),
+    "flux-helm": ("Flux HelmRelease", "put it in the HelmRelease's values with --export helm"),
+    "flux": ("Flux Kustomization", "commit it to the Kustomization's source with --export kustomize"),
+    "helm": ("Helm release", "put it in the release's values with --export helm"),
+    "pulumi": ("Pulumi", "put it in the Pulumi program with --export pulumi"),
+    "terraform": ("Terraform", "put it in the resource's pod spec, or keep it with --export policy"),
+    "kubectl": ("kubectl apply", "put it in the manifest, or over it with --export kustomize"),
+    "unknown": ("unknown", "put it where the workload is defined, as with --export kustomize"),
 }
 # These reset the whole template, and not only the fields that their source sets.
 _ALWAYS_REVERTING = ("operator", "eks", "addon-manager", "aks")
@@ -92,9 +92,13 @@ def holds_ownership(controller: Controller) -> bool:
 
 def _source_sets(controller: Controller, field: PodField) -> bool:
     metadata, spec = controller.metadata, controller.template.spec
-    ours = {added.toleration for added in read_record(metadata).added}
+    record = read_record(metadata)
+    if field == "affinity":
+        # Affinity is merged branch by branch, so node affinity in the source leaves pod anti-affinity be.
+        own = record.spread.before if record.spread and record.spread.after == spec.affinity else spec.affinity
+        return bool(own and (own.pod_affinity or own.pod_anti_affinity))
     return (
-        bool(set(spec.tolerations) - ours if field == "tolerations" else spec.affinity)
+        bool(set(spec.tolerations) - {added.toleration for added in record.added})
         or f'"{field}":' in metadata.notes.last_applied
         or any(e.manager != FIELD_MANAGER and e.fields_v1.holds(field) for e in metadata.managed_fields)
     )
