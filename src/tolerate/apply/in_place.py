@@ -72,16 +72,32 @@ def finish(live: Live, workload: Workload, protect: tuple[Taint, ...] = ()) -> C
 def _adopt_replica_set(live: Live, workload: Workload, field: PodField) -> bool:
     """Give the running ReplicaSet the new template. True once the controller counts its pods as updated."""
     assert workload.controller
+    edits = _aligning(live, workload, field, getattr(workload.template.spec, field))
+    if edits is None:
+        # Its owner changed something else meanwhile, and that must roll out.
+        return True
+    for edit in edits:
+        live.edit(edit)
+    return not edits and not progress(workload.controller).outdated
+
+
+def _aligning(live: Live, workload: Workload, field: PodField, value: Any) -> list[Edit] | None:
+    """The edits that make the running ReplicaSet the only one with this value; None if it differs in more."""
+    assert workload.controller
     wanted = _raw(live, workload.controller.url)["spec"]["template"]
-    after = getattr(workload.template.spec, field)
-    for child in workload.children:
-        if child.spec.replicas and _same_but_for(field, _raw(live, child.url)["spec"]["template"], wanted):
-            if (edit := Edit(child, field, after)).before != after:
-                live.patch(child, patches.as_read(child) + patches.editing(edit))
-                return False
-            return not progress(workload.controller).outdated
-    # Its owner changed something else meanwhile, and that must roll out.
-    return True
+    edits = [Edit(child, field, value) for child in workload.children if child.spec.replicas]
+    twins = [Edit(child, field, value) for child in workload.children if not child.spec.replicas]
+
+    def alike(edit: Edit) -> bool:
+        return _same_but_for(field, _raw(live, edit.target.url)["spec"]["template"], wanted)
+
+    if not (running := next(filter(alike, edits), None)):
+        return None
+    if running.before == value:
+        return []
+    # The controller would pick an older, idle ReplicaSet with the same template, so the two trade values.
+    traded = [Edit(twin.target, field, running.before) for twin in twins if twin.before == value and alike(twin)]
+    return [*traded, running]
 
 
 def _adopt_pods(live: Live, workload: Workload, field: PodField) -> bool:
@@ -125,9 +141,9 @@ def _take_back(live: Live, read: Workload, edit: Edit) -> None:
     assert controller
     if (frozen := read_record(controller.metadata).frozen) is None:
         return
-    for child in now.children:
-        if child.spec.replicas and (undo := Edit(child, edit.field, edit.before)).before == edit.after:
-            live.patch(child, patches.as_read(child) + patches.editing(undo))
+    if isinstance(controller, Deployment):
+        for undoing in _aligning(live, now, edit.field, edit.before) or ():
+            live.edit(undoing)
     if original := read.pods[0].labels.get(REVISION_LABEL):
         known = {pod.metadata.uid for pod in read.pods}
         moved = [p for p in now.pods if p.metadata.uid in known and p.labels.get(REVISION_LABEL) != original]

@@ -11,6 +11,7 @@ from tolerate.clients.kube import Api, ApiError, Query
 from tolerate.model.base import Object
 from tolerate.model.controllers import Controller, CronJob, Deployment, Job, ReplicaSet
 from tolerate.model.errors import TolerateError
+from tolerate.model.plans import Edit
 from tolerate.model.pods import Pod
 from tolerate.model.selectors import spell
 from tolerate.model.taints import Taint
@@ -37,6 +38,9 @@ class Live:
 
     def patch(self, item: K, patch: Patch) -> K:
         return self.api.patch(item.url, patch, type(item))
+
+    def edit(self, edit: Edit) -> None:
+        self.patch(edit.target, patches.as_read(edit.target) + patches.editing(edit))
 
     def insist(self, item: K, patch_for: Callable[[K], Patch]) -> K:
         """Patch an object, reading it again after each conflict. An empty patch means that it needs none."""

@@ -111,7 +111,7 @@ class Applier:
         if (controller := workload.controller) is None:
             return
         for edit in step.child_edits:
-            live.patch(edit.target, patches.as_read(edit.target) + patches.editing(edit))
+            live.edit(edit)
         if step.change.method == "in-place":
             controller = in_place.change_in_place(live, step)
         elif step.record and (step.edit or step.record.encode() != controller.metadata.notes.record):
