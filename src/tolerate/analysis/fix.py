@@ -60,7 +60,7 @@ def reason_to_tolerate(forecast: Forecast, fate: Fate, taint: Taint) -> str | No
     if is_safe_from(workload, taint) or taint.effect == PREFER_NO_SCHEDULE or _is_refused(workload, taint):
         return None
     if taint == LOCK and workload.ref in THE_NINE:
-        return "SUNK needs it"
+        return "SUNK depends on it"
     if fate.role is None:
         return None
     if not forecast.snapshot.nodes:
@@ -68,7 +68,7 @@ def reason_to_tolerate(forecast: Forecast, fate: Fate, taint: Taint) -> str | No
     if workload.is_daemon_set:
         selected = forecast.index.selected(daemon_spec(workload))
         if taint == LOCK:
-            return "it serves each node from that node"
+            return "each node needs its own pod"
         if selected & forecast.reach[taint]:
             return "it serves a tainted node"
         return None if selected else "it selects no node yet, so it may be meant for a tainted pool"
