@@ -1,0 +1,67 @@
+"""Predict, apply the taint, and compare with what the real controllers and scheduler then do."""
+
+import os
+from random import Random
+
+import pytest
+
+from tests.support import objects as o
+from tests.support.random_clusters import random_cluster
+
+TAINT = "t=1:NoExecute"
+SEEDS = range(int(os.environ.get("TOLERATE_SEEDS", "8")))
+
+
+def bound(cluster):
+    """For each workload's name, its bound pods' names by uid."""
+    found = {}
+    for pod in cluster.pods():
+        if pod["spec"].get("nodeName"):
+            name = pod["metadata"]["name"]
+            found.setdefault(name.split("-")[0], {})[pod["metadata"]["uid"]] = name
+    return found
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_real_controllers_do_as_predicted(cluster, tolerate, seed):
+    random = Random(seed)
+    nodes, workloads = random_cluster(random)
+    cluster.create(nodes)
+    cluster.create(workloads)
+    # A replica that is Pending already would compete with the replacements, so scale each to what runs.
+    running = bound(cluster)
+    for item in o.flatten(workloads):
+        if "replicas" in item["spec"] and item["kind"] != "StatefulSet":
+            name = item["metadata"]["name"]
+            cluster.patch(f"{item['kind']}/default/{name}", {"spec": {"replicas": len(running.get(name, ()))}})
+    cluster.settle()
+    before = bound(cluster)
+    chosen = random.sample([node["metadata"]["name"] for node in nodes], random.randint(1, len(nodes) - 1))
+
+    report = tolerate("check", TAINT, *(f"--node={name}" for name in chosen), "-o", "json").json
+    # Barred meanwhile, a node takes no replacement in the moment before its own taint lands.
+    cluster.taint(*chosen, taint=o.taint(TAINT.replace("NoExecute", "NoSchedule")), settle=False)
+    cluster.taint(*chosen, taint=o.taint(TAINT))
+    cluster.untaint(*chosen, taint=o.taint(TAINT.replace("NoExecute", "NoSchedule")))
+
+    after = bound(cluster)
+    actual = {
+        name: (sorted(pods[uid] for uid in pods.keys() - after.get(name, {})), len(pods) - len(after.get(name, {})))
+        for name, pods in before.items()
+    }
+    predicted = {
+        entry["ref"].split("/")[-1]: ([eviction["pod"] for eviction in entry["evictions"]], entry["stranded"])
+        for entry in report["workloads"]
+    }
+    assert report["unseen"] == []
+    assert {name: fate for name, fate in predicted.items() if name in before} == actual
+    assert any(evicted for evicted, _ in actual.values())
+
+
+def test_a_timer_evicts_when_predicted_and_then_loops(cluster, tolerate):
+    cluster.create(o.node("n"), o.deployment("w", tolerations=[o.toleration(":NoExecute", 2)]))
+    (entry,) = tolerate("check", TAINT, "-o", "json").json["workloads"]
+    assert (entry["outcome"], entry["evictions"][0]["after"]) == ("loops", 2)
+    seen = cluster.uids()
+    cluster.taint(taint=o.taint(TAINT), settle=False)
+    cluster.wait_until(lambda: seen.update(cluster.uids()) or len(seen) >= 3)
