@@ -15,7 +15,7 @@ Tool = Literal[
 # For each: its name in reports, and what makes a change last.
 _TOOLS: dict[Tool, tuple[str, str]] = {
     "operator": ("operator", "set it in {name}; --export auto names the field"),
-    "eks": ("EKS add-on", "put it in the add-on's configuration with fix --eks or --export eks-addon"),
+    "eks": ("EKS add-on", "put it in the add-on's configuration with --export eks-addon, or with fix --eks"),
     "addon-manager": ("addon-manager", "its source is closed; use an untainted pool, or try --export policy"),
     "aks": ("AKS", "its source is closed; use an untainted system pool, or try --export policy"),
     "argo-cd": ("Argo CD", "commit it to the application's source with --export kustomize or --export helm"),

@@ -33,10 +33,11 @@ def domain_noun(key: str) -> str:
     return "node" if key == HOSTNAME else key.rpartition("/")[2]
 
 
-def plan_spread(snapshot: Snapshot, ref: Ref, key: str) -> Plan:
+def plan_spread(snapshot: Snapshot, ref: Ref, key: str, *, force: bool = False) -> Plan:
+    """With `force`, the edit is planned even where its rollout is not safe."""
     _require_label(snapshot, key)
     scope = f"Keeps the replicas of {ref} apart by {key}."
-    return _plan(snapshot, ref, scope, lambda maker, workload, record: _spread(maker, workload, record, key))
+    return _plan(snapshot, ref, scope, lambda maker, workload, record: _spread(maker, workload, record, key, force))
 
 
 def plan_unspread(snapshot: Snapshot, ref: Ref) -> Plan:
@@ -64,7 +65,7 @@ def _plan(snapshot: Snapshot, ref: Ref, scope: str, make: Callable[[StepMaker, W
     return Plan(snapshot, (step_in(snapshot),), again, (scope,), unseen=tuple(snapshot.unseen))
 
 
-def _spread(maker: StepMaker, workload: Workload, record: Record, key: str) -> Step:
+def _spread(maker: StepMaker, workload: Workload, record: Record, key: str, force: bool) -> Step:
     terms, noun = Terms(maker.snapshot), domain_noun(key)
     before = workload.template.spec.affinity
     after = spread_affinity(terms, workload, before, key)
@@ -81,6 +82,7 @@ def _spread(maker: StepMaker, workload: Workload, record: Record, key: str) -> S
         "affinity",
         lambda old: spread_affinity(terms, workload, old, key),
         replace(record, spread=Spread(after, _restored(before, record.spread))),
+        force=force,
     )
     if step.change.method == "rollout" and step.change.restarts > 1:
         # The old pods are still there while the new ones are placed, and can make them land together.

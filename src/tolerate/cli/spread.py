@@ -7,9 +7,11 @@ from tolerate.analysis.packing import HOSTNAME
 from tolerate.analysis.placement import SpreadReport, with_placement
 from tolerate.analysis.spread import plan_spread, plan_unspread
 from tolerate.cli.changes import Changing, changing_options
+from tolerate.cli.eks import EksAccess, eks_options
+from tolerate.cli.exporting import Exporting, export_options
 from tolerate.cli.output import Output, output_options, say
 from tolerate.cli.source import Source, source_options
-from tolerate.model.errors import TolerateError
+from tolerate.model.errors import InputError, TolerateError
 from tolerate.model.plans import Plan
 from tolerate.report.changes import render_changes
 
@@ -19,9 +21,20 @@ from tolerate.report.changes import render_changes
 @click.option("--across", default=HOSTNAME, metavar="KEY", help="The node label to spread by. [default: host name]")
 @click.option("--undo", is_flag=True, help="Restore the affinity that it had before.")
 @changing_options
+@export_options
+@eks_options
 @output_options
 @source_options
-def command(ref: str, across: str, undo: bool, changing: Changing, output: Output, source: Source) -> None:
+def command(
+    ref: str,
+    across: str,
+    undo: bool,
+    changing: Changing,
+    exporting: Exporting,
+    eks: EksAccess,
+    output: Output,
+    source: Source,
+) -> None:
     """Put a workload's replicas on different nodes, with preferred pod anti-affinity. Shows the plan and asks first.
 
     \b
@@ -30,8 +43,14 @@ def command(ref: str, across: str, undo: bool, changing: Changing, output: Outpu
       tolerate spread Deployment/shop/web --across topology.kubernetes.io/zone
       tolerate spread deploy/coredns -n kube-system --export pulumi --dir infra/dns
     """
+    if undo and exporting.wanted:
+        raise InputError("--undo cannot be exported: take the exported file out of its owner's source.")
+    if eks.wanted and not exporting.wanted:
+        raise InputError("spread uses --eks only to export: add --export eks-addon --dir DIR.")
     snapshot = changing.read(source)
     workload = snapshot.workloads[source.find(ref, snapshot.workloads)]
+    if exporting.wanted:
+        exporting.finish(plan_spread(snapshot, workload.ref, across, force=True), (), source, output, eks)
     plan = plan_unspread(snapshot, workload.ref) if undo else plan_spread(snapshot, workload.ref, across)
     (step,) = plan.steps
     if changing.dry_run or not step.planned:

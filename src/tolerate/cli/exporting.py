@@ -1,0 +1,123 @@
+"""`--export FORMAT --dir DIR`: a change's plan as files for the workloads' owners."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+from msgspec.structs import asdict
+
+from tolerate.analysis.addons import addon_of
+from tolerate.analysis.policy import API_VERSIONS
+from tolerate.cli.eks import EksAccess
+from tolerate.cli.options import group
+from tolerate.cli.output import Output
+from tolerate.cli.source import Source
+from tolerate.model.errors import InputError
+from tolerate.model.exports import ExportedFile, ExportReport
+from tolerate.model.plans import Plan
+from tolerate.model.taints import Taint
+from tolerate.report.exports import render_export
+
+if TYPE_CHECKING:
+    from tolerate.export.entries import Context
+
+_FORMATS = ("kustomize", "helm", "eks-addon", "server-side", "pulumi", "terraform", "policy", "auto")
+
+
+@dataclass(frozen=True)
+class Exporting:
+    export: str | None
+    folder: str | None
+
+    def __post_init__(self) -> None:
+        if self.export and not self.folder:
+            raise InputError("--export needs a folder to write to: add --dir DIR.")
+        if self.folder and not self.export:
+            raise InputError(f"--dir is for --export: add --export with one of {', '.join(_FORMATS)}.")
+
+    @property
+    def wanted(self) -> bool:
+        return self.export is not None
+
+    def finish(self, plan: Plan, taints: Sequence[Taint], source: Source, output: Output, eks: EksAccess) -> NoReturn:
+        """With no taints, the plan is that of `spread`."""
+        from tolerate.export import folder
+        from tolerate.export.plan import Export
+
+        assert self.export and self.folder
+        context = self._context(plan, source, eks)
+        export = Export(plan, taints, self.export, context)
+        formats = list(export.files())
+        files = [file for _, file in formats]
+        states = folder.states(Path(self.folder), files)
+        written = bool(files) and not click.get_current_context().params.get("dry_run")
+        if written:
+            folder.write(Path(self.folder), files)
+        listed = tuple(
+            ExportedFile(
+                context.path(file.name),
+                form,
+                states[file.name],
+                tuple(str(entry.workload.ref) for entry in file.entries),
+                file.how,
+                file.command and source.aimed(file.command),
+            )
+            for form, file in formats
+        )
+        report = ExportReport(**asdict(export.outcome().report()), files=listed, written=written)
+        output.finish(report, render_export, source)
+
+    def _context(self, plan: Plan, source: Source, eks: EksAccess) -> Context:
+        from tolerate.export.entries import Context
+
+        assert self.folder
+        context = Context(plan.snapshot, self.folder)
+        if self.export == "policy" and not source.files:
+            context = replace(context, policy_version=_policy_version(source))
+        if self.export in ("eks-addon", "terraform", "auto"):
+            context = _with_eks(context, plan, source, eks)
+        return context
+
+
+def _policy_version(source: Source) -> str | None:
+    """The best version of the admission policy that the cluster serves."""
+    from tolerate.clients.kube import ApiError
+
+    for version in API_VERSIONS:
+        with suppress(ApiError):
+            served = source.api.get(f"/apis/{version}", dict[str, Any])["resources"]
+            if any(resource["kind"] == "MutatingAdmissionPolicy" for resource in served):
+                return version
+    return None
+
+
+def _with_eks(context: Context, plan: Plan, source: Source, eks: EksAccess) -> Context:
+    from tolerate.export.entries import Installed
+
+    target = eks.target(source)
+    flags = {"--cluster-name": target.cluster or "CLUSTER", "--region": target.region, "--profile": target.profile}
+    context = replace(context, eks_flags=[word for flag, value in flags.items() if value for word in (flag, value)])
+    if not eks.wanted:
+        return context
+    client = eks.client(source)
+    needed = {part.addon for step in plan.steps if step.workload and (part := addon_of(step.workload))}
+    addons = [client.addon(name) for name in client.addon_names() if name in needed]
+    return replace(context, addons={addon.name: Installed(addon, client.schema(addon)) for addon in addons})
+
+
+export_options = group(
+    "exporting",
+    Exporting,
+    export=click.option(
+        "--export",
+        type=click.Choice(_FORMATS),
+        metavar="FORMAT",
+        help=f"Write the change as files for the workloads' owners, and change nothing: {', '.join(_FORMATS)}.",
+    ),
+    folder=click.option("--dir", "folder", type=click.Path(file_okay=False), metavar="DIR", help="Where to write."),
+)

@@ -1,0 +1,119 @@
+"""What every format is given, and what it gives back."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import msgspec
+
+from tolerate.analysis.owners import Owner, owner_of
+from tolerate.model.addons import Addon
+from tolerate.model.controllers import Controller
+from tolerate.model.pods import Affinity
+from tolerate.model.record import PodField
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.taints import Taint, Tolerations
+from tolerate.model.workloads import Workload
+
+if TYPE_CHECKING:
+    from tolerate.clients.eks_values import Schema
+
+Document = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One workload, and the whole value that a field of its pod template should have."""
+
+    workload: Workload
+    controller: Controller
+    field: PodField
+    after: Tolerations | Affinity
+    # The taints that `after` is for.
+    taints: tuple[Taint, ...] = ()
+
+    @cached_property
+    def owner(self) -> Owner:
+        return owner_of(self.workload)
+
+    @property
+    def before(self) -> Any:
+        return getattr(self.controller.template.spec, self.field)
+
+    @property
+    def value(self) -> Any:
+        return plain(self.after)
+
+    @property
+    def overriding(self) -> Any:
+        """The value for a tool that merges maps. There, a list that is left out stays, so it is emptied."""
+        value = self.value
+        if self.field == "affinity":
+            for name in plain(self.before or {}).get("podAffinity", ()):
+                value.setdefault("podAffinity", {}).setdefault(name, [])
+        return value
+
+
+class Installed(NamedTuple):
+    """An add-on as EKS has it now."""
+
+    addon: Addon
+    schema: "Schema"
+
+
+@dataclass(frozen=True)
+class Context:
+    snapshot: Snapshot
+    # The folder as the user gave it, for the commands that are printed.
+    folder: str
+    # By name; None where EKS was not asked.
+    addons: Mapping[str, Installed] | None = None
+    # The flags that send `aws eks` to the cluster.
+    eks_flags: Sequence[str] = ("--cluster-name", "CLUSTER")
+    # The version of the admission policy that the cluster serves, where that is known.
+    policy_version: str | None = None
+
+    def path(self, name: str) -> str:
+        return f"{self.folder.rstrip('/')}/{name}"
+
+
+class File(NamedTuple):
+    name: str
+    body: str
+    entries: Sequence[Entry]
+    # How to apply it: in sentences, and as a command where there is one.
+    how: str
+    command: str | None = None
+    # It holds the user's own settings, which may be secret.
+    private: bool = False
+
+
+class Format(Protocol):
+    """Each format is a module with these two functions."""
+
+    def obstacle(self, entry: Entry, context: Context) -> str | None:
+        """Why it cannot express this entry; None if it can."""
+
+    def files(self, entries: Sequence[Entry], context: Context) -> list[File]: ...
+
+
+def plain(value: object) -> Any:
+    """Dicts and lists only, with Kubernetes' field names."""
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def nested(path: Sequence[str], value: Any) -> Any:
+    for key in reversed(path):
+        value = {key: value}
+    return value
+
+
+def name_part(text: str) -> str:
+    """A name from the input as part of a file's name. Unlike names stay unlike, and none leaves the folder."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", text):
+        return text
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+    return f"{re.sub('[^a-z0-9-]+', '_', text.lower())[:50]}_{digest}"

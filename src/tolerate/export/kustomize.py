@@ -1,0 +1,48 @@
+"""A kustomize Component."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+
+from tolerate.export.entries import Context, Document, Entry, File
+from tolerate.export.spelling import Block, as_yaml
+
+
+def obstacle(entry: Entry, context: Context) -> str | None:
+    return None
+
+
+def files(entries: Sequence[Entry], context: Context) -> list[File]:
+    namesakes = Counter((ref.kind, ref.name) for ref in context.snapshot.workloads)
+    component = {
+        "apiVersion": "kustomize.config.k8s.io/v1alpha1",
+        "kind": "Component",
+        "patches": [_patch(entry, namesakes[entry.controller.kind, entry.controller.name] == 1) for entry in entries],
+    }
+    how = (
+        "Run this beside the kustomization that holds these workloads, or that post-renders their chart. "
+        f"Each patch sets a workload's {entries[0].field} whole, so export again when the base changes that field."
+    )
+    command = shlex.join(["kustomize", "edit", "add", "component", context.folder])
+    return [File("kustomization.yaml", as_yaml(component), entries, how, command)]
+
+
+def _patch(entry: Entry, unique: bool) -> Document:
+    """It sets the whole value. Inserting would fail on a base with no list, and double an entry that is there."""
+    controller = entry.controller
+    # A base often leaves the namespace to its overlay or to Helm, and kustomize then takes it for `default`.
+    namespaces = dict.fromkeys([controller.namespace, *["default"] * unique])
+    target = {
+        "group": controller.group(),
+        "kind": controller.kind,
+        "name": _literally(controller.name),
+        "namespace": "|".join(map(_literally, namespaces)),
+    }
+    operation = {"op": "add", "path": f"{controller.POD_SPEC}/{entry.field}", "value": entry.value}
+    return {"target": target, "patch": Block(as_yaml([operation]))}
+
+
+def _literally(name: str) -> str:
+    """A target's names are regular expressions."""
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name)

@@ -1,0 +1,59 @@
+"""The text form of an export."""
+
+from collections import defaultdict
+
+from tolerate.model.exports import ExportedFile, ExportReport
+from tolerate.model.wording import count, some
+from tolerate.report import text
+
+
+def render_export(report: ExportReport) -> str:
+    said: set[str] = set()
+    return text.paragraphs(
+        text.wrap(_verdict(report), bold=True) + [line for scope in report.scope for line in text.wrap(scope)],
+        *(_file(file, said) for file in report.files),
+        _not_lasting(report),
+        _left_out(report, "skipped") + _left_out(report, "failed"),
+        *text.findings(report.findings),
+        text.unseen(report),
+        [f"{result.title()}: {number}" for result, number in report.summary.items()],
+    )
+
+
+def _verdict(report: ExportReport) -> str:
+    if not report.files:
+        return "Nothing to export: no file was written."
+    what = f"{count(len(report.files), 'file')} for {count(report.summary['planned'], 'workload')}"
+    restarts = sum(change.restarts for change in report.changes)
+    cost = f" Applying the export restarts {count(restarts, 'pod')}." if restarts else ""
+    return f"{'Wrote' if report.written else 'Would write'} {what}. The cluster was not changed.{cost}"
+
+
+def _file(file: ExportedFile, said: set[str]) -> list[str]:
+    """Advice that an earlier file has given is not repeated."""
+    state = {"replaced": ", in place of an earlier export", "unchanged": ", as before"}.get(file.state, "")
+    lines = text.wrap(f"{file.path} ({file.format}{state})", "", "    ", colour="cyan")
+    lines += text.wrap(f"For {some(file.workloads, 9)}.", "  ")
+    lines += [] if file.how in said else text.wrap(file.how, "  ")
+    said.add(file.how)
+    return lines + (text.command(file.command, "    ") if file.command else [])
+
+
+def _not_lasting(report: ExportReport) -> list[str]:
+    by_owner = defaultdict(list)
+    for change in report.changes:
+        if change.result == "planned" and change.lasts is False:
+            by_owner[change.owner, change.to_last].append(change.ref)
+    return [
+        line
+        for (owner, to_last), refs in by_owner.items()
+        for line in text.wrap(f"{some(refs)}: this does not reach its owner, {owner}; {to_last}.", "note    ")
+    ]
+
+
+def _left_out(report: ExportReport, result: str) -> list[str]:
+    by_reason = defaultdict(list)
+    for change in report.changes:
+        if change.result == result:
+            by_reason[change.reason].append(change.ref)
+    return [line for why, refs in by_reason.items() for line in text.wrap(f"{why}: {some(refs, 9)}", f"{result:<8}")]
