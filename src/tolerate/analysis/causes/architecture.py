@@ -1,0 +1,73 @@
+"""An image that was not built for its node's architecture or system."""
+
+import re
+
+from tolerate.analysis.causes.case import Case, Steps
+from tolerate.analysis.causes.lives import Life
+from tolerate.model.diagnoses import Diagnosis
+from tolerate.model.findings import Remedy
+from tolerate.model.nodes import Node
+from tolerate.model.wording import some
+from tolerate.rules.matching import first_match
+
+# What containerd, Docker and CRI-O say on pulling.
+_NO_IMAGE = re.compile(
+    r"no match for platform in manifest|no matching manifest for [\w/.]+"
+    r"|no image found in (?:manifest list|image index) for architecture"
+    r"|image operating system \S+ cannot be used on this platform"
+)
+# An image for one platform pulls anywhere, and fails only when it starts.
+_NO_START = re.compile("exec format error", re.I)
+_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
+
+
+def wrong_platform(case: Case, life: Life) -> Steps:
+    if life.pod.ready:
+        return
+    said = _NO_IMAGE.search(life.complaints) or _NO_START.search(life.complaints)
+    here = _platform(life.node) if life.node else ("", "")
+    siblings = life.workload.pods if life.workload else ()
+    images = [container.image for container in life.pod.spec.containers]
+    same = [pod for pod in siblings if [container.image for container in pod.spec.containers] == images]
+    working = {_platform(node): node for pod in same if pod.ready and (node := case.node(pod.spec.node_name))}
+    if here in working and not (said and said.re is _NO_IMAGE):
+        return
+    if not said and not (life.node and working and (here[0] == "windows" or _dies_at_once(life))):
+        return
+    good = next((platform for platform in working if platform != here), None)
+    differing = [f"{key}={value}" for key, value, own in zip(_LABELS, good or (), here, strict=False) if value != own]
+    evidence = [f"the runtime says: {said[0]}"] if said else []
+    evidence += [f"the same image runs on {node.name}, which is {'/'.join(p)}" for p, node in working.items()]
+    for taint in life.node.taints if life.node else ():
+        if match := first_match(life.pod.spec.tolerations, taint):
+            evidence.append(f"its toleration {match} lets it past {taint}")
+    if said and said.re is _NO_START and not working:
+        evidence.append("a script that lacks its #! line fails in the same way")
+    choice = some(differing) or f"the {_LABELS[here[0] != 'windows']} that it was built for"
+    yield Diagnosis(
+        code="wrong-architecture",
+        severity="error",
+        certainty="proven" if said and (good or said.re is _NO_IMAGE) else "inferred",
+        subject=life.subject,
+        message=f"Its image {some(images)} is not built for {life.node_name}"
+        + (f", which is {'/'.join(here)}." if life.node else "'s architecture."),
+        evidence=tuple(evidence),
+        remedy=Remedy(
+            "change-selector", life.owner, f"Select nodes by {choice}, or publish a multi-architecture image."
+        ),
+    )
+
+
+def _platform(node: Node) -> tuple[str, str]:
+    system, architecture = (node.labels.get(key) or node.labels.get(f"beta.{key}") for key in _LABELS)
+    return system or "linux", architecture or node.status.node_info.architecture or "unknown"
+
+
+def _dies_at_once(life: Life) -> bool:
+    """The message goes to the log, which is not read. These are the exit codes that runtimes give with it."""
+    status = life.pod.status
+    ends = [
+        c.state.terminated or c.last_state.terminated
+        for c in status.init_container_statuses + status.container_statuses
+    ]
+    return any(end and end.exit_code in (1, 126, 255) and not end.message for end in ends)

@@ -1,0 +1,170 @@
+"""Why no node comes for a pending pod: the autoscaler is down, waits for itself, or has no pool for it."""
+
+import re
+from collections.abc import Iterator
+
+from tolerate.analysis.causes.case import Case, Lead, Steps, latest
+from tolerate.analysis.causes.cures import may_tolerate, tolerate
+from tolerate.analysis.causes.duties import doing, duty_of
+from tolerate.analysis.causes.labels import wishes
+from tolerate.analysis.causes.lives import Life
+from tolerate.analysis.causes.near_misses import near_miss
+from tolerate.analysis.causes.obstacles import SELECTING, Obstacles, lacks_device
+from tolerate.analysis.causes.taint_kinds import kind_of, passes
+from tolerate.analysis.roles import AUTOSCALER, CLUSTER_DNS, is_karpenter
+from tolerate.model.diagnoses import Diagnosis
+from tolerate.model.findings import Remedy
+from tolerate.model.karpenter import NodePool
+from tolerate.model.pods import PodSpec
+from tolerate.model.selectors import Requirement
+from tolerate.model.taints import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
+from tolerate.model.wording import some
+from tolerate.model.workloads import Workload
+from tolerate.rules.matching import first_match
+from tolerate.rules.selecting import accepts
+
+# Karpenter picks a value for these unless the pool restricts them.
+_OPEN_LABELS = re.compile(r"(topology\.|node\.)?kubernetes\.io/.+|karpenter\.sh/capacity-type|karpenter\.k8s\.aws/.+")
+_GROUP_TAINT = re.compile(r"had (?:untolerated )?taint \{([^:}]+): ?([^}]*)\}")
+
+
+def in_light_of(case: Case, life: Life, obstacles: Obstacles, steps: list[Diagnosis | Lead]) -> Steps:
+    """`steps` explain a pending pod by the nodes that exist. Nodes that could exist may change the answer."""
+    workload, nearest = case.workload_of(life.pod), obstacles.nearest
+    if life.is_daemon or not nearest.misfits:
+        yield from steps
+    elif any(isinstance(step, Diagnosis) and step.remedy.action == "tolerate" for step in steps):
+        yield from steps
+        yield from _deadlocks(case) if duty_of(case, workload) is CLUSTER_DNS else ()
+    elif duty_of(case, workload) is AUTOSCALER and case.is_down(workload):
+        yield from (step for step in steps if isinstance(step, Lead))
+        yield _stranded(life, obstacles)
+    else:
+        absent = any(lacks_device(case, case.index.all, str(m.what)) for m in nearest.having("resource"))
+        no_such_node = bool(nearest.having(*SELECTING)) or (absent and not any(isinstance(s, Lead) for s in steps))
+        pools = [pool for pool in case.snapshot.all(NodePool) if _could_make(pool, life.pod.spec)]
+        if no_such_node and (tainted := list(_pool_is_tainted(case, life, workload, pools))):
+            yield from tainted
+            return
+        if pools or not no_such_node:
+            yield from down(case, life)
+        yield from steps
+
+
+def down(case: Case, life: Life) -> Iterator[Lead]:
+    for scaler in doing(case, AUTOSCALER):
+        if scaler is not life.workload and case.is_down(scaler):
+            yield Lead(scaler.ref)
+
+
+def waits_for_dns(case: Case, life: Life) -> Steps:
+    if life.workload and not life.pod.ready and duty_of(case, life.workload) is AUTOSCALER:
+        for deadlock in _deadlocks(case):
+            yield deadlock
+            yield from (Lead(dns.ref) for dns in doing(case, CLUSTER_DNS))
+
+
+def _deadlocks(case: Case) -> Iterator[Diagnosis]:
+    waiting = [
+        dns for dns in doing(case, CLUSTER_DNS) if case.is_down(dns) and any(not p.spec.node_name for p in dns.pods)
+    ]
+    for scaler in doing(case, AUTOSCALER) if waiting else ():
+        spec = scaler.template.spec
+        if uses_cluster_dns(spec) and any(pod.spec.node_name and not pod.ready for pod in scaler.pods):
+            yield Diagnosis(
+                code="autoscaler-dns-deadlock",
+                severity="error",
+                certainty="inferred",
+                subject=str(scaler.ref),
+                message=(
+                    f"It waits for {waiting[0].ref}, which waits for it: with dnsPolicy {spec.dns_policy} it needs "
+                    "cluster DNS to reach the cloud's API, and cluster DNS is pending until it launches a node."
+                ),
+                remedy=Remedy(
+                    "change-dns-policy",
+                    str(scaler.ref),
+                    "Set its dnsPolicy to Default, or give cluster DNS nodes that it does not launch.",
+                ),
+            )
+
+
+def uses_cluster_dns(spec: PodSpec) -> bool:
+    return spec.dns_policy == "ClusterFirstWithHostNet" or (spec.dns_policy == "ClusterFirst" and not spec.host_network)
+
+
+def _stranded(life: Life, obstacles: Obstacles) -> Diagnosis:
+    spec = life.pod.spec
+    own = f" It refuses the nodes that it launched, by its node affinity ({spec.node_affinity})." * is_karpenter(spec)
+    return Diagnosis(
+        code="autoscaler-stranded",
+        severity="error",
+        subject=life.subject,
+        message=(
+            f"The autoscaler is pending ({some(obstacles.nearest.misfits)}), "
+            f"and nothing else launches a node for it.{own}"
+        ),
+        remedy=Remedy(
+            "add-nodes",
+            life.owner,
+            "Restore or scale up, by hand, a node group that it does not manage; or run it on Fargate.",
+        ),
+    )
+
+
+def _could_make(pool: NodePool, spec: PodSpec) -> bool:
+    terms = spec.node_affinity.node_selector_terms if spec.node_affinity else ()
+    fixed = wishes(PodSpec(node_selector=spec.node_selector))
+    choices = [[*fixed, *term.match_expressions] for term in terms] or [fixed]
+    return not spec.node_name and any(all(_offers(pool, wish) for wish in choice) for choice in choices)
+
+
+def _offers(pool: NodePool, wish: Requirement) -> bool:
+    template = pool.spec.template
+    labels = template.metadata.labels | {"karpenter.sh/nodepool": pool.name}
+    limits = [limit for limit in template.spec.requirements if limit.key == wish.key]
+    if wish.key in labels or not (limits or _OPEN_LABELS.fullmatch(wish.key)):
+        return accepts(wish, labels.get(wish.key))
+    values = [*wish.values, *(value for limit in limits for value in limit.values), "any"]
+    return any(all(accepts(each, value) for each in (wish, *limits)) for value in values)
+
+
+def _pool_is_tainted(case: Case, life: Life, workload: Workload, pools: list[NodePool]) -> Iterator[Diagnosis]:
+    """No node of the kind that it asks for exists, and a pool that could make one has taints."""
+    spec = life.pod.spec
+    offers = {f"NodePool {pool.name}": list(pool.spec.template.spec.taints) for pool in pools}
+    # Cluster Autoscaler names only a node group's first obstacle, and taints come before selectors.
+    refusal = latest(life.events, "NotTriggerScaleUp")
+    for key, value in _GROUP_TAINT.findall(refusal.message) if refusal else ():
+        asked = {word for wish in wishes(spec) for word in (wish.key, *wish.values)} | set(
+            case.scheduler.capacity.asked(life.pod)
+        )
+        if {key, value} & asked - {"true", ""}:
+            offers["a node group at zero"] = [Taint(key, value, NO_SCHEDULE)]
+    barring = {
+        name: [
+            taint for taint in taints if taint.effect != PREFER_NO_SCHEDULE and not first_match(spec.tolerations, taint)
+        ]
+        for name, taints in offers.items()
+    }
+    if not barring or not all(barring.values()):
+        return
+    name, taints = min(barring.items(), key=lambda offer: len(offer[1]))
+    if any(passes(case, taint) for taint in taints):
+        starting = [taint for taint in taints if kind_of(case, taint) == "starting"] or taints
+        remedy = Remedy("change-pool", name, f"List {some(starting)} under the pool's startupTaints, not its taints.")
+    elif all(may_tolerate(case, workload, spec, taint) for taint in taints):
+        remedy = tolerate(case, workload, taints)
+    else:
+        return
+    misses = [miss for taint in taints if (miss := near_miss(case, spec.tolerations, taint))]
+    yield Diagnosis(
+        code="pending-on-pool-taint",
+        severity="error",
+        certainty="inferred",
+        subject=life.subject,
+        message=(
+            f"Pending: only {name} could make a node for it, and will not, since it does not tolerate {some(taints)}."
+        ),
+        evidence=tuple(miss.text for miss in misses),
+        remedy=remedy,
+    )

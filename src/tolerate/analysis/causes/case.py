@@ -1,0 +1,147 @@
+"""What every cause works from: a snapshot, indexed once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from tolerate.analysis.roles import roles_of
+from tolerate.analysis.scenario import Scenario
+from tolerate.analysis.services import Services
+from tolerate.model.base import Object, Ref
+from tolerate.model.diagnoses import Diagnosis
+from tolerate.model.events import Event
+from tolerate.model.nodes import Node
+from tolerate.model.pods import Pod
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.wording import some
+from tolerate.model.workloads import Workload
+from tolerate.rules.admission import replacement
+from tolerate.rules.nodeindex import NodeIndex, NodeSet
+from tolerate.rules.scheduler import Scheduler
+
+LONG_AGO = datetime.fromtimestamp(0, UTC)
+
+
+class Lead(NamedTuple):
+    """The cause lies with this node or workload; for a DaemonSet, with its pod on `node`."""
+
+    ref: Ref
+    node: str = ""
+
+
+Steps = Iterator[Diagnosis | Lead]
+
+
+class Case:
+    def __init__(self, snapshot: Snapshot, scenario: Scenario | None = None) -> None:
+        self.snapshot, self.scenario = snapshot, scenario or Scenario({})
+        self.index = NodeIndex(self.scenario.applied_to(snapshot.nodes))
+        self.roles = roles_of(snapshot)
+        self.services = Services(snapshot)
+        self._unseen = dict.fromkeys(snapshot.unseen)
+
+    @property
+    def unseen(self) -> tuple[str, ...]:
+        return tuple(self._unseen)
+
+    def doubt(self, text: str) -> None:
+        self._unseen[text] = None
+
+    def needs(self, *kinds: type[Object]) -> bool:
+        """Whether these kinds were read. Those that a dump lacks are noted as unseen."""
+        lacking = [kind for kind in kinds if not self.snapshot.saw(kind)]
+        for kind in lacking:
+            if kind not in self.snapshot.unread:
+                everywhere = " -A" if kind.NAMESPACED else ""
+                self.doubt(f"{kind.PLURAL}: the input has none; add `kubectl get {kind.PLURAL}{everywhere} -o json`")
+        return not lacking
+
+    @cached_property
+    def scheduler(self) -> Scheduler:
+        # A terminating pod keeps its place until it is gone.
+        return Scheduler(self.snapshot, self.index, (pod for pod in self.snapshot.pods if not pod.finished))
+
+    @cached_property
+    def daemon_sets(self) -> list[Workload]:
+        return self.by_stage(each for each in self.snapshot.workloads.values() if each.is_daemon_set)
+
+    def by_stage(self, workloads: Iterable[Workload]) -> list[Workload]:
+        """What others depend on comes first, so that a root cause precedes what follows from it."""
+        return sorted(workloads, key=lambda each: role.stage if (role := self.roles.get(each.ref)) else float("inf"))
+
+    def could_restart(self, workload: Workload, pod: Pod) -> bool:
+        """Whether this pod's replacement would find a place once it had left its own."""
+        fresh = replacement(self.snapshot, workload, pod)
+        with self.scheduler.trial():
+            self.scheduler.remove([pod])
+            return self.scheduler.fits(fresh) or self.scheduler.fits_by_preempting(fresh)
+
+    @cached_property
+    def events(self) -> Mapping[Ref, Sequence[Event]]:
+        """By the object that they are about, oldest first."""
+        found: dict[Ref, list[Event]] = defaultdict(list)
+        for event in sorted(self.snapshot.all(Event), key=lambda event: event.time or LONG_AGO):
+            about = event.about
+            found[about._replace(namespace="") if about.kind == "Node" else about].append(event)
+        return dict(found)
+
+    def node(self, name: str) -> Node | None:
+        position = self.index.position.get(name)
+        return None if position is None else self.index.nodes[position]
+
+    def first(self, nodes: NodeSet) -> Node:
+        return self.index.nodes[(nodes & -nodes).bit_length() - 1]
+
+    def spell(self, nodes: NodeSet) -> str:
+        return some(self.index.names(nodes))
+
+    def workload_of(self, pod: Pod) -> Workload:
+        return self._workload_of[id(pod)]
+
+    def pod_on(self, workload: Workload, node: str) -> Pod | None:
+        here = self.snapshot.pods_on.get(node, ())
+        return next((pod for pod in here if pod.active and self.workload_of(pod) is workload), None)
+
+    def is_down(self, workload: Workload) -> bool:
+        """It is meant to run, and nothing says that a pod of it is ready."""
+        controller = workload.controller
+        if controller and (controller.status.ready_replicas or controller.status.number_available):
+            return False
+        wanted = bool(controller.spec.replicas) if controller and workload.ref.kind != "CronJob" else False
+        if workload.ref.kind == "Job" or not wanted:
+            wanted = bool(workload.pods)
+        return wanted and self.snapshot.saw(Pod) and not any(pod.ready for pod in workload.pods)
+
+    @cached_property
+    def _workload_of(self) -> dict[int, Workload]:
+        return {id(pod): workload for workload in self.snapshot.workloads.values() for pod in workload.all_pods}
+
+
+def partition(nodes: NodeSet, cuts: Iterable[NodeSet]) -> list[NodeSet]:
+    """`nodes` in parts, each wholly inside or wholly outside every cut."""
+    parts = [nodes] if nodes else []
+    for cut in {cut & nodes for cut in cuts} - {0, nodes}:
+        parts = [piece for part in parts for piece in (part & cut, part & ~cut) if piece]
+    return sorted(parts, key=lambda part: part & -part)
+
+
+def clock(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def timeline(*moments: tuple[datetime | None, str]) -> tuple[str, ...]:
+    known = [(time, what) for time, what in moments if time]
+    return tuple(f"{clock(time)} {what}" for time, what in sorted(known, key=lambda moment: moment[0]))
+
+
+def latest(events: Iterable[Event], *reasons: str) -> Event | None:
+    return next((event for event in reversed(list(events)) if event.reason in reasons), None)
+
+
+def quote(event: Event | None) -> tuple[str, ...]:
+    if event is None:
+        return ()
+    message = event.message.strip()
+    return (f"Event {event.reason}: {message[:500]}{'...' * (len(message) > 500)}",)

@@ -1,0 +1,44 @@
+"""A pod that is not ready for a reason of its own. No taint has a part in it, and the answer says so."""
+
+from tolerate.analysis.causes.case import Case, Lead, Steps, latest, quote
+from tolerate.analysis.causes.cures import kubectl
+from tolerate.analysis.causes.lives import Life
+from tolerate.model.base import condition
+from tolerate.model.diagnoses import Diagnosis
+from tolerate.model.findings import Remedy
+
+
+def not_ready(case: Case, life: Life) -> Steps:
+    pod = life.pod
+    if pod.ready or pod.status.phase == "Succeeded" or (pod.status.phase == "Running" and not pod.status.conditions):
+        return
+    if life.node and condition(life.node.status.conditions, "Ready").status == "False":
+        yield Lead(life.node.ref)
+    states, crashed, out_of_memory = [], False, False
+    for container in pod.status.init_container_statuses + pod.status.container_statuses:
+        end = container.state.terminated or container.last_state.terminated
+        parts = [container.state.waiting.reason] if container.state.waiting else []
+        if end and end.exit_code:
+            parts.append(f"last ended with {end.reason or 'an error'}, exit code {end.exit_code}")
+            crashed, out_of_memory = True, out_of_memory or end.reason == "OOMKilled"
+        if parts and not container.ready:
+            states.append(f"container {container.name}: {', '.join(parts)}")
+    # Other Events can repeat a container's arguments or output.
+    event = latest(life.events, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady")
+    failing = crashed or event or any("BackOff" in state or "Err" in state for state in states)
+    text = "Raise its memory limit: it was killed for exceeding it." if out_of_memory else "Read its logs and Events."
+    yield Diagnosis(
+        code="pod-not-ready",
+        severity="error" if failing else "warning",
+        subject=life.subject,
+        message=(
+            f"{'Failed' if pod.finished else 'Not ready'} on {life.node_name}. Nothing points to a taint or toleration."
+        ),
+        evidence=(*states, *quote(event), *(["a probe fails"] if latest(life.events, "Unhealthy") else [])),
+        remedy=Remedy(
+            "review",
+            life.subject,
+            text,
+            kubectl("logs", pod.ref, "--all-containers") if crashed else kubectl("describe", pod.ref),
+        ),
+    )

@@ -1,0 +1,78 @@
+"""A pod that asks for a device which no node offers, as happens where the device plugin does not run."""
+
+from tolerate.analysis.causes.case import Case, Lead, Steps
+from tolerate.analysis.causes.cures import follows
+from tolerate.analysis.causes.duties import doing, serving
+from tolerate.analysis.causes.labels import label_agents, wishes
+from tolerate.analysis.causes.lives import Life
+from tolerate.analysis.causes.obstacles import SELECTING, Obstacles
+from tolerate.analysis.causes.taint_kinds import kind_of, passes
+from tolerate.analysis.roles import DEVICE_PLUGIN
+from tolerate.model.diagnoses import Diagnosis
+from tolerate.model.findings import Remedy
+from tolerate.model.nodes import Node
+from tolerate.rules.admission import daemon_spec
+from tolerate.rules.nodeindex import union
+from tolerate.rules.resources import thousandths
+
+
+def missing_device(case: Case, life: Life, obstacles: Obstacles) -> Steps:
+    wanted = union(group.nodes for group in obstacles.groups if not group.having(*SELECTING, "volume"))
+    for resource in case.scheduler.capacity.asked(life.pod):
+        if "/" not in resource or not wanted:
+            continue
+        nodes = case.index.members(wanted)
+        bare = [node for node in nodes if not thousandths(node.status.allocatable.get(resource, 0))]
+        node = max(bare, key=lambda node: _likelihood(case, life, node, resource), default=None)
+        # Where other nodes do offer it, only a node that shows signs of the device is worth a look.
+        if node and (len(bare) == len(nodes) or (_has_signs(node, resource) and not obstacles.nearest.taints)):
+            yield from _on(case, life, node, resource)
+            return
+
+
+def _has_signs(node: Node, resource: str) -> bool:
+    word = resource.rpartition("/")[2].lower()
+    marks = [*node.labels, *node.labels.values(), *map(str, node.taints), *node.status.capacity]
+    return any(word in mark.lower() or "accelerator" in mark for mark in marks)
+
+
+def _likelihood(case: Case, life: Life, node: Node, resource: str) -> tuple[bool, ...]:
+    """Nothing says that a node has a device but its plugin, so go by its labels and by where the pod is welcome."""
+    lasting = [taint for taint in node.taints if not passes(case, taint)]
+    welcome = not any(taint in case.index.untolerated(life.pod.spec.tolerations) for taint in lasting)
+    return _has_signs(node, resource), welcome, any(kind_of(case, taint) == "dedicated" for taint in lasting)
+
+
+def _on(case: Case, life: Life, node: Node, resource: str) -> Steps:
+    plugins = doing(case, DEVICE_PLUGIN)
+    plugins = serving(plugins, resource) or plugins
+    here = case.index.named([node.name])
+    plugin = max(plugins, key=lambda each: case.index.selected(daemon_spec(each)) & here, default=None)
+    pod = plugin and case.pod_on(plugin, node.name)
+    if plugin is None:
+        reason = "no device plugin was found"
+        remedy = Remedy(
+            "install", life.subject, f"Install the device plugin for {resource}, and add nodes that have it."
+        )
+    elif pod and pod.ready:
+        reason = f"{plugin.ref} runs on {node.name}, but finds none"
+        remedy = Remedy(
+            "repair-agent",
+            str(plugin.ref),
+            "Add nodes that have the device, or check their driver and the plugin's logs.",
+        )
+    else:
+        yield from label_agents(case, wishes(daemon_spec(plugin)), here)
+        yield Lead(plugin.ref, node.name)
+        reason, remedy = (
+            f"the device plugin {plugin.ref} does not run on {node.name}",
+            follows(life.subject, plugin.ref),
+        )
+    yield Diagnosis(
+        code="pending-no-device",
+        severity="error",
+        certainty="inferred",
+        subject=life.subject,
+        message=f"Pending: it requests {resource}, and no node that it can use has any free: {reason}.",
+        remedy=remedy,
+    )

@@ -1,0 +1,187 @@
+"""A pod's life as far as it is known: from the pod, or only from the Events that it left."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from tolerate.analysis.causes.case import LONG_AGO, Case, latest
+from tolerate.model.base import Condition, Metadata, Ref, condition
+from tolerate.model.events import Event
+from tolerate.model.nodes import Node
+from tolerate.model.pods import Pod, PodSpec
+from tolerate.model.workloads import Workload
+from tolerate.rules.admission import new_pod
+
+GUARD_REASON = "EvictedByTaint"
+# The reasons of the Events that say that something other than its own controller removed a pod.
+REMOVALS = (
+    GUARD_REASON,
+    "Evicted",
+    "Preempted",
+    "Preempting",
+    "ScaleDown",
+    "Descheduled",
+    "RemovePodsViolatingNodeTaints",
+)
+_ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
+
+
+@dataclass(frozen=True, eq=False)
+class Life:
+    # For a pod that is gone, rebuilt from its workload's template.
+    pod: Pod
+    workload: Workload | None
+    node: Node | None
+    events: Sequence[Event]
+    gone: bool = False
+
+    @property
+    def subject(self) -> str:
+        return str(self.pod.ref)
+
+    @property
+    def owner(self) -> str:
+        """What a person would edit."""
+        return str((self.workload or self.pod).ref)
+
+    @property
+    def node_name(self) -> str:
+        return self.pod.spec.node_name or "its node"
+
+    @property
+    def is_daemon(self) -> bool:
+        return self.workload is not None and self.workload.is_daemon_set
+
+    @property
+    def disruption(self) -> Condition:
+        found = condition(self.pod.status.conditions, "DisruptionTarget")
+        return found if found.status == "True" else Condition()
+
+    @cached_property
+    def marked(self) -> Event | None:
+        """The taint controller's record that it deleted the pod."""
+        return next((event for event in reversed(self.events) if _is_marking(event)), None)
+
+    @property
+    def evicted_by_taint(self) -> bool:
+        recorded = self.marked or latest(self.events, GUARD_REASON)
+        return bool(recorded) or self.disruption.reason == "DeletionByTaintManager"
+
+    @property
+    def was_removed(self) -> bool:
+        return self.evicted_by_taint or latest(self.events, *REMOVALS) is not None
+
+    @property
+    def bound_at(self) -> datetime | None:
+        scheduled = condition(self.pod.status.conditions, "PodScheduled")
+        if scheduled.status == "True" and scheduled.last_transition_time:
+            return scheduled.last_transition_time
+        event = latest(self.events, "Scheduled")
+        return event.time if event else self.pod.status.start_time or self.pod.metadata.creation_timestamp
+
+    @property
+    def grace(self) -> int:
+        stated = self.pod.metadata.deletion_grace_period_seconds
+        return self.pod.spec.termination_grace_period_seconds if stated is None else stated
+
+    @property
+    def deleted_at(self) -> datetime | None:
+        if deadline := self.pod.metadata.deletion_timestamp:
+            return deadline - timedelta(seconds=min(self.grace, (deadline - LONG_AGO).total_seconds()))
+        event = self.marked or latest(self.events, *REMOVALS) or latest(self.events, "Killing")
+        return event.time if event else self.disruption.last_transition_time
+
+    @cached_property
+    def complaints(self) -> str:
+        """All that its containers and warnings say. It may hold logs, so it is searched and never shown."""
+        status = self.pod.status
+        states = [
+            s for c in status.init_container_statuses + status.container_statuses for s in (c.state, c.last_state)
+        ]
+        said = [detail.message for state in states for detail in (state.waiting, state.terminated) if detail]
+        return "\n".join(said + [event.message for event in self.events if event.type != "Normal"])
+
+
+class Lives:
+    def __init__(self, case: Case) -> None:
+        self._case = case
+
+    def of(self, pod: Pod) -> Life:
+        case = self._case
+        events = [event for event in case.events.get(pod.ref, ()) if _is_about(event, pod)]
+        return Life(pod, case.workload_of(pod), case.node(pod.spec.node_name), events)
+
+    def before(self, ref: Ref) -> Life | None:
+        """The pod of this name that is gone. A StatefulSet reuses names, so another may have it now."""
+        case = self._case
+        heir = case.snapshot.get(Pod, ref.name, ref.namespace)
+        events = [event for event in case.events.get(ref, ()) if heir is None or not _is_about(event, heir)]
+        if not events:
+            return None
+        workload = case.workload_of(heir) if heir else self._maker(ref)
+        # Of several pods by this name, the last that was removed is the one to explain.
+        ends = [event.time or LONG_AGO for event in events if _is_marking(event) or event.reason in REMOVALS]
+        if ends:
+            events = [e for e in events if e.reason != "Scheduled" or (e.time or LONG_AGO) <= ends[-1]]
+        spec = new_pod(case.snapshot, workload).spec if workload else PodSpec()
+        spec = replace(spec, node_name=_node_named_in(events) or spec.node_name)
+        pod = Pod(Metadata(ref.name, ref.namespace), spec)
+        return Life(pod, workload, case.node(spec.node_name), events, gone=True)
+
+    @cached_property
+    def removed(self) -> dict[Ref | None, list[Life]]:
+        """The pods that were removed and are gone, by workload, the latest first."""
+        found: dict[Ref | None, list[Life]] = defaultdict(list)
+        for ref, events in self._case.events.items():
+            removal = ref.kind == "Pod" and any(_is_marking(e) or e.reason in REMOVALS for e in events)
+            if removal and (life := self.before(ref)) and life.was_removed:
+                found[life.workload.ref if life.workload else None].append(life)
+        for lives in found.values():
+            lives.sort(key=lambda life: life.deleted_at or LONG_AGO, reverse=True)
+        return dict(found)
+
+    def _maker(self, ref: Ref) -> Workload | None:
+        """A controller names its pods after itself, and adds up to two parts."""
+        stem = ref.name
+        for _ in range(2):
+            stem = stem.rpartition("-")[0]
+            if workload := self._by_name.get((ref.namespace, stem)):
+                return workload
+        # A long name is cut short before the random part is added.
+        return self._by_name.get((ref.namespace, ref.name[:58]))
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str], Workload]:
+        return {
+            (ref.namespace, name[:58]): workload
+            for ref, workload in self._case.snapshot.workloads.items()
+            for name in (ref.name, *(child.name for child in workload.children))
+            if not workload.is_bare
+        }
+
+
+def _is_marking(event: Event) -> bool:
+    # The same reason is used for "Cancelling deletion".
+    return event.reason == "TaintManagerEviction" and event.message.startswith("Marking")
+
+
+def _is_about(event: Event, pod: Pod) -> bool:
+    if event.involved_object.uid and pod.metadata.uid:
+        return event.involved_object.uid == pod.metadata.uid
+    if pod.active and (_is_marking(event) or event.reason == GUARD_REASON):
+        return False
+    born = pod.metadata.creation_timestamp
+    return born is None or event.time is None or event.time >= born
+
+
+def _node_named_in(events: Sequence[Event]) -> str:
+    if (guard := latest(events, GUARD_REASON)) and guard.source.host:
+        return guard.source.host
+    if (scheduled := latest(events, "Scheduled")) and (found := _ASSIGNED.match(scheduled.message)):
+        return found[1]
+    return next((event.source.host for event in reversed(events) if event.source.host), "")

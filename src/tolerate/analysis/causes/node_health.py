@@ -1,0 +1,172 @@
+"""What is wrong with a node itself: it is dead, never finished starting, is short of something, or is being drained."""
+
+import re
+from datetime import datetime
+
+from tolerate.analysis.causes.case import Case, Lead, Steps, clock
+from tolerate.analysis.causes.cures import kubectl
+from tolerate.analysis.causes.duties import removers
+from tolerate.analysis.causes.taint_kinds import UNINITIALIZED, kind_of
+from tolerate.model.base import condition
+from tolerate.model.diagnoses import Diagnosis
+from tolerate.model.findings import Remedy
+from tolerate.model.nodes import Node
+from tolerate.model.taints import NO_SCHEDULE, NOT_READY, UNREACHABLE, Taint
+from tolerate.model.wording import some
+from tolerate.rules.admission import daemon_spec
+
+_NETWORK = re.compile(r"network ?plugin|\bcni\b|NetworkReady=false", re.I)
+_PRESSURES = {"DiskPressure": "disk (ephemeral-storage)", "MemoryPressure": "memory", "PIDPressure": "process IDs"}
+# A node that is younger than this is still expected to have its start-up taints.
+_START_UP_SECONDS = 120
+
+
+def node_health(case: Case, node: Node) -> Steps:
+    if is_dead(case, node):
+        yield _dead(case, node)
+        return
+    yield from _starting(case, node)
+    yield from _pressure(case, node)
+    yield from _draining(case, node)
+
+
+def is_dead(case: Case, node: Node) -> bool:
+    ready = condition(node.status.conditions, "Ready")
+    if ready.status == "False" and _NETWORK.search(ready.message):
+        return False
+    return ready.status in ("False", "Unknown") or bool(_taints(case, node, "dead"))
+
+
+def added_at(node: Node, taint: Taint) -> datetime | None:
+    return next((t.time_added for t in node.spec.taints if (t.key, t.effect) == (taint.key, taint.effect)), None)
+
+
+def _taints(case: Case, node: Node, kind: str) -> list[Taint]:
+    return [taint for taint in node.scheduling_taints if kind_of(case, taint) == kind]
+
+
+def _carries(node: Node, taints: list[Taint]) -> tuple[str, ...]:
+    since = {taint: f" since {clock(time)}" if (time := added_at(node, taint)) else "" for taint in taints}
+    return tuple(f"{node.ref} has taint {taint}{since[taint]}" for taint in taints)
+
+
+def _states(node: Node, kind: str) -> tuple[str, ...]:
+    found = condition(node.status.conditions, kind)
+    since = f" since {clock(found.last_transition_time)}" if found.last_transition_time else ""
+    return (f"{kind} is {found.status}{since}: {found.message or found.reason}".rstrip(": "),) if found.type else ()
+
+
+def _dead(case: Case, node: Node) -> Diagnosis:
+    taints = _taints(case, node, "dead")
+    silent = condition(node.status.conditions, "Ready").status == "Unknown" or UNREACHABLE in {t.key for t in taints}
+    text = (
+        "Repair the node. If its machine is gone, delete the Node object, which frees its pods. Do not tolerate this."
+    )
+    return Diagnosis(
+        code="node-down",
+        severity="error",
+        subject=str(node.ref),
+        message=f"Node {node.name} is {'unreachable: its kubelet stopped reporting' if silent else 'not ready'}.",
+        evidence=_states(node, "Ready") + _carries(node, taints),
+        remedy=Remedy("repair-node", str(node.ref), text, kubectl("describe", node.ref)),
+    )
+
+
+def _starting(case: Case, node: Node) -> Steps:
+    taints = _taints(case, node, "starting")
+    # A node waits for its network whatever else it waits for, so the other taints are the better clue.
+    for taint in taints:
+        yield from _waiting_for(case, node, taint)
+    if condition(node.status.conditions, "Ready").status == "False":
+        yield from _waiting_for(case, node, Taint(NOT_READY, "", NO_SCHEDULE))
+
+
+def _waiting_for(case: Case, node: Node, taint: Taint) -> Steps:
+    here = case.index.named([node.name])
+    agents = removers(case, taint)
+    # One that does not select this node is to blame only if none does.
+    agents = [w for w in agents if not w.is_daemon_set or case.index.selected(daemon_spec(w)) & here] or agents
+    leads = []
+    for agent in agents:
+        # A cloud controller serves every node from wherever it runs, even as a DaemonSet.
+        if agent.is_daemon_set and (taint.key != UNINITIALIZED or case.index.selected(daemon_spec(agent)) & here):
+            pod = case.pod_on(agent, node.name)
+            leads += [] if pod and pod.ready else [Lead(agent.ref, node.name)]
+        elif case.is_down(agent):
+            leads.append(Lead(agent.ref))
+    yield from leads[:2]
+
+    job = {NOT_READY: "pod network (CNI) plugin", UNINITIALIZED: "cloud-controller-manager"}.get(taint.key, "agent")
+    if leads:
+        blame = some([lead.ref for lead in leads])
+        reason, cure = f"{blame} must run first, and is not ready", f"Get {blame} running."
+    elif agents:
+        blame = some([agent.ref for agent in agents])
+        reason, cure = (
+            f"{blame} runs, but has not cleared it",
+            f"Read the logs of {blame}, and check that it may patch nodes.",
+        )
+    else:
+        reason, cure = (
+            f"no {job} that would clear it was found",
+            f"Install the {job}, or stop new nodes from waiting for it.",
+        )
+    born = node.metadata.creation_timestamp
+    young = born is not None and 0 <= (case.snapshot.now - born).total_seconds() < _START_UP_SECONDS
+    text = f"{cure} Other pods must not tolerate this taint: they would start on a node that cannot serve them."
+    remedy = Remedy("repair-agent", str(leads[0].ref if leads else node.ref), text)
+    if taint.key == NOT_READY:
+        yield Diagnosis(
+            code="node-without-network",
+            severity="warning" if young else "error",
+            certainty="inferred",
+            subject=str(node.ref),
+            message=f"Node {node.name} has no pod network, so it keeps the taint {NOT_READY}: {reason}.",
+            evidence=_states(node, "Ready"),
+            remedy=remedy,
+        )
+    else:
+        yield Diagnosis(
+            code="start-up-taint-stuck",
+            severity="warning" if young else "error",
+            certainty="inferred",
+            subject=str(node.ref),
+            message=f"Node {node.name} still has the start-up taint {taint}: {reason}.",
+            evidence=_carries(node, [taint]) + ((f"the node was created at {clock(born)}",) if born else ()),
+            remedy=remedy,
+        )
+
+
+def _pressure(case: Case, node: Node) -> Steps:
+    short = [kind for kind in _PRESSURES if condition(node.status.conditions, kind).status == "True"]
+    taints = _taints(case, node, "pressure")
+    if short or taints:
+        what = some([_PRESSURES[kind] for kind in short]) or "resources"
+        text = f"Free or add {what}. The taint goes by itself, and a pod that tolerated it would be evicted."
+        yield Diagnosis(
+            code="node-pressure",
+            severity="error",
+            subject=str(node.ref),
+            message=f"Node {node.name} is short of {what}, so it takes no new pods and its kubelet may evict some.",
+            evidence=tuple(line for kind in short for line in _states(node, kind)) + _carries(node, taints),
+            remedy=Remedy("repair-node", str(node.ref), text, kubectl("describe", node.ref)),
+        )
+
+
+def _draining(case: Case, node: Node) -> Steps:
+    if taints := [taint for taint in _taints(case, node, "draining") if taint.effect != "PreferNoSchedule"]:
+        cordoned = node.spec.unschedulable and len(taints) == 1
+        text = (
+            "Uncordon it if the work on it is done." if cordoned else "Let it go, and see that other nodes have room."
+        )
+        yield Diagnosis(
+            code="node-draining",
+            severity="warning",
+            subject=str(node.ref),
+            message=(
+                f"Node {node.name} is {'cordoned' if cordoned else 'being taken out of service'}, "
+                "so it takes no new pods."
+            ),
+            evidence=_carries(node, taints),
+            remedy=Remedy("review", str(node.ref), text, kubectl("describe", node.ref)),
+        )

@@ -1,0 +1,88 @@
+"""Every reason why a pod fits no node, for each group of alike nodes, and which group is nearest to taking it."""
+
+from typing import NamedTuple
+
+from tolerate.analysis.causes.case import Case, latest, partition, quote
+from tolerate.analysis.causes.lives import Life
+from tolerate.analysis.causes.near_misses import near_miss
+from tolerate.analysis.causes.taint_kinds import kind_of, passes
+from tolerate.model.base import condition
+from tolerate.model.pods import Pod
+from tolerate.model.taints import Taint
+from tolerate.model.wording import count, some
+from tolerate.rules.nodeindex import NodeSet
+from tolerate.rules.resources import thousandths
+from tolerate.rules.scheduler import Misfit
+
+SELECTING = ("node-name", "node-selector", "node-affinity")
+
+
+class Group(NamedTuple):
+    nodes: NodeSet
+    misfits: tuple[Misfit, ...]
+
+    @property
+    def taints(self) -> list[Taint]:
+        return [misfit.what for misfit in self.misfits if isinstance(misfit.what, Taint)]
+
+    def having(self, *rules: str) -> list[Misfit]:
+        return [misfit for misfit in self.misfits if misfit.rule in rules]
+
+
+class Obstacles:
+    def __init__(self, case: Case, life: Life) -> None:
+        self._case, self._life = case, life
+        misfits = case.scheduler.misfits(life.pod)
+        # A DaemonSet's pod is made for one node, so the others are beside the point.
+        among = (case.index.selected(life.pod.spec) if life.is_daemon else 0) or case.index.all
+        groups = [
+            Group(part, tuple(misfit for misfit, nodes in misfits.items() if nodes & part))
+            for part in partition(among, misfits.values())
+        ]
+        self.groups = sorted(groups, key=lambda group: (self._distance(group), -group.nodes.bit_count()))
+        self.nearest = self.groups[0]
+
+    @property
+    def evidence(self) -> tuple[str, ...]:
+        lines = [
+            f"{count(group.nodes.bit_count(), 'node')} ({self._case.spell(group.nodes)}): "
+            + ("; ".join(map(str, group.misfits)) or "it fits")
+            for group in self.groups[:8]
+        ]
+        if rest := self.groups[8:]:
+            lines.append(f"{count(len(rest), 'more group')}: {some(dict.fromkeys(m for g in rest for m in g.misfits))}")
+        return (*lines, *said_of(self._life))
+
+    def _distance(self, group: Group) -> int:
+        """How far the change that would let it run here is from what its author and the nodes' owner meant.
+
+        Nodes that it asks for and is welcome on come first, even if they are full or down just now. Nodes
+        that are set aside for others come next. Giving up what it asks for comes last.
+        """
+        case, pod = self._case, self._life.pod
+        costs = [100] * len(group.having(*SELECTING)) + [50] * len(group.having("volume"))
+        costs += [60 for m in group.having("resource") if lacks_device(case, group.nodes, str(m.what))]
+        costs += [8] * bool(group.having("resource", "host-port", "pod-affinity", "pod-anti-affinity", "spread"))
+        costs += [5] * any(passes(case, taint) for taint in group.taints)
+        return sum(costs) + sum(_taint_cost(case, pod, taint) for taint in group.taints if not passes(case, taint))
+
+
+def _taint_cost(case: Case, pod: Pod, taint: Taint) -> int:
+    if miss := near_miss(case, pod.spec.tolerations, taint):
+        return 3 if miss.slip else 15
+    return {"dedicated": 20, "system": 18 if pod.namespace == "kube-system" else 30}.get(kind_of(case, taint), 40)
+
+
+def lacks_device(case: Case, nodes: NodeSet, resource: str) -> bool:
+    """None of these nodes offers any of an extended resource."""
+    offered = (thousandths(node.status.allocatable.get(resource, 0)) for node in case.index.members(nodes))
+    return "/" in resource and not any(offered)
+
+
+def said_of(life: Life) -> tuple[str, ...]:
+    """What the scheduler and the autoscalers last said."""
+    by_source = {event.source.component: event for event in life.events if event.reason == "FailedScheduling"}
+    said = [line for event in by_source.values() for line in quote(event)]
+    if not said and (message := condition(life.pod.status.conditions, "PodScheduled").message):
+        said.append(f"the scheduler says: {message[:500]}")
+    return (*said, *quote(latest(life.events, "NotTriggerScaleUp", "TriggeredScaleUp", "FailedScaleUp", "Nominated")))

@@ -1,0 +1,187 @@
+"""Pods that are never created, most often because an admission webhook cannot answer."""
+
+import re
+from collections.abc import Iterator
+
+from tolerate.analysis.causes.case import LONG_AGO, Case, Lead, Steps, latest
+from tolerate.analysis.causes.cures import kubectl
+from tolerate.analysis.causes.duties import called
+from tolerate.analysis.causes.lives import Life
+from tolerate.analysis.services import Hook
+from tolerate.model.base import condition
+from tolerate.model.diagnoses import Diagnosis
+from tolerate.model.findings import Remedy
+from tolerate.model.services import MutatingWebhookConfiguration, Service
+from tolerate.model.wording import count, some
+from tolerate.model.workloads import Workload
+from tolerate.rules.admission import new_pod
+
+_CALL_FAILED = re.compile(r'failed calling (?:admission )?webhook \\?"([^"\\]+)')
+_TIMED_OUT = re.compile(r"deadline exceeded|timeout|did not complete within", re.I)
+# The API server gives a create 34 s, and webhooks that each wait their own time can use that up.
+_CREATE_SECONDS = 30
+
+
+def not_created(case: Case, workload: Workload) -> Steps:
+    """For a workload that has fewer pods than it should."""
+    said = _refusal(case, workload)
+    evidence = (f"its controller says: {said[:600]}",) if said else ()
+    pod = new_pod(case.snapshot, workload)
+    named = _CALL_FAILED.search(said)
+    hooks = [hook for hook in case.services.hooks if named and hook.webhook.name == named[1]]
+    if hooks := hooks or ([] if said else case.services.refusing(pod)):
+        yield from _blocked(case, workload, hooks[0], said, evidence)
+    elif not named and _TIMED_OUT.search(said) and (slow := _slow(case, list(case.services.called_for(pod)))):
+        yield from _timeouts(case, workload, slow, evidence)
+    elif said:
+        if named:
+            case.needs(MutatingWebhookConfiguration, Service)
+        text = "Correct what the message names."
+        if "whitelist" in said:
+            text = (
+                "Allow its tolerations in the namespace's scheduler.alpha.kubernetes.io/tolerationsWhitelist, "
+                "or drop them."
+            )
+        yield Diagnosis(
+            code="creation-refused",
+            severity="error",
+            subject=str(workload.ref),
+            message="The API server refuses to create its pods, so there is none for a taint to act on.",
+            evidence=evidence,
+            remedy=Remedy("review", str(workload.ref), text, kubectl("describe", workload.ref)),
+        )
+
+
+def calls_dead_webhook(case: Case, life: Life) -> Steps:
+    """A pod that fails because its own writes are refused."""
+    named = None if life.pod.ready else _CALL_FAILED.search(life.complaints)
+    for hook in case.services.hooks if named else ():
+        if named and life.workload and hook.webhook.name == named[1]:
+            yield from _blocked(case, life.workload, hook, named[0], (), "Its writes are refused")
+            return
+
+
+def _refusal(case: Case, workload: Workload) -> str:
+    makers = [each for each in (workload.controller, *workload.children) if each]
+    for maker in makers:
+        failure = condition(maker.status.conditions, "ReplicaFailure")
+        if failure.status == "True" and failure.message:
+            return failure.message
+    events = [event for ref in {workload.ref, *(m.ref for m in makers)} for event in case.events.get(ref, ())]
+    failed = latest(sorted(events, key=lambda event: event.time or LONG_AGO), "FailedCreate")
+    return failed.message if failed else ""
+
+
+def _backends(case: Case, hook: Hook) -> list[Workload]:
+    service = case.services.find(hook.service)
+    if service or not hook.service or case.needs(Service):
+        return case.services.backends(service)
+    namesake = (hook.service.namespace, hook.service.name)
+    return [workload for ref, workload in case.snapshot.workloads.items() if ref[1:] == namesake]
+
+
+def _blocked(
+    case: Case,
+    workload: Workload,
+    hook: Hook,
+    said: str,
+    evidence: tuple[str, ...],
+    effect: str = "Its pods cannot be created",
+) -> Steps:
+    backends, configuration = _backends(case, hook), hook.configuration.ref
+    service = f"Service {hook.service.namespace}/{hook.service.name}" if hook.service else "URL"
+    webhook = f"the webhook {hook.webhook.name} of {configuration} has failurePolicy Fail"
+    edit = kubectl("edit", configuration)
+    idle = [each for each in backends if not any(pod.ready for pod in each.pods)]
+    for backend in idle if len(idle) == len(backends) else ():
+        if not backend.pods and hook in case.services.called_for(new_pod(case.snapshot, backend)):
+            yield Diagnosis(
+                code="webhook-deadlock",
+                severity="error",
+                subject=str(backend.ref),
+                message=(
+                    f"It blocks its own pods: {webhook} and covers them, and its {service} has no endpoint "
+                    "until one of them runs."
+                ),
+                evidence=evidence,
+                remedy=Remedy(
+                    "relax-webhook",
+                    str(configuration),
+                    "Set failurePolicy to Ignore until the pod is up, which skips the webhook's checks meanwhile. "
+                    f"Then exclude the namespace {backend.ref.namespace} with a namespaceSelector.",
+                    edit,
+                ),
+            )
+            if backend is workload:
+                return
+        else:
+            yield Lead(backend.ref)
+    if backends and len(idle) == len(backends):
+        state, text = f"has no ready pod of {some([each.ref for each in idle])}", "Get that backend running."
+    elif backends or not hook.service:
+        yield from _tunnels(case)
+        state, text = "does not answer", "Check the route from the API server to it, and its certificate."
+    else:
+        state, text = "has no workload behind it", "If its product was uninstalled, delete the configuration."
+    yield Diagnosis(
+        code="webhook-blocks-pods",
+        severity="error",
+        certainty="proven" if said else "inferred",
+        subject=str(workload.ref),
+        message=f"{effect}: {webhook}, and its {service} {state}.",
+        evidence=evidence,
+        remedy=Remedy(
+            "repair-webhook",
+            str(configuration),
+            f"{text} Setting failurePolicy to Ignore unblocks pods, but skips its checks.",
+        ),
+    )
+
+
+def _tunnels(case: Case) -> Iterator[Lead]:
+    """Some control planes reach Services only through an agent in the cluster."""
+    agents = called(case.snapshot.workloads.values(), r"konnectivity-agent(?!-autoscaler)|tunnelfront")
+    return (Lead(agent.ref) for agent in agents if case.is_down(agent))
+
+
+def _slow(case: Case, hooks: list[Hook]) -> list[Hook]:
+    ignored = [hook for hook in hooks if not hook.fails_closed]
+    down = [hook for hook in ignored if case.services.is_down(hook.service)]
+    return down if _wait(down) >= _CREATE_SECONDS else ignored
+
+
+def _wait(hooks: list[Hook]) -> int:
+    """Mutating webhooks are called one after another, and validating ones all at once."""
+    seconds = [(isinstance(h.configuration, MutatingWebhookConfiguration), h.webhook.timeout_seconds) for h in hooks]
+    return sum(each for mutating, each in seconds if mutating) + max(
+        (e for mutating, e in seconds if not mutating), default=0
+    )
+
+
+def _timeouts(case: Case, workload: Workload, hooks: list[Hook], evidence: tuple[str, ...]) -> Steps:
+    backends = {backend: None for hook in hooks for backend in _backends(case, hook)}
+    yield from (Lead(backend.ref) for backend in backends if case.is_down(backend))
+    yield from _tunnels(case)
+    configurations = {hook.configuration.ref: None for hook in hooks}
+    yield Diagnosis(
+        code="webhook-timeouts",
+        severity="error",
+        certainty="inferred",
+        subject=str(workload.ref),
+        message=(
+            f"Creating its pods times out: {count(len(hooks), 'webhook')} of {some(configurations)} can wait "
+            f"{_wait(hooks)} s in all. failurePolicy Ignore skips a webhook only once its timeout has passed."
+        ),
+        evidence=(
+            *(
+                f"{h.webhook.name} waits {h.webhook.timeout_seconds} s for {h.service.name if h.service else 'its URL'}"
+                for h in hooks[:6]
+            ),
+            *evidence,
+        ),
+        remedy=Remedy(
+            "repair-webhook",
+            str(hooks[0].configuration.ref),
+            "Make the backend reachable from the API server, or lower timeoutSeconds.",
+        ),
+    )

@@ -1,0 +1,27 @@
+"""The text form of `why`."""
+
+from msgspec.structs import replace
+
+from tolerate.model.diagnoses import Diagnosis, WhyReport
+from tolerate.model.findings import Finding
+from tolerate.report import text
+
+
+def render_why(report: WhyReport) -> str:
+    faulty = any(finding.severity != "info" for finding in report.findings)
+    colour = "red" if report.exit_code() == 1 else "yellow" if faulty or report.unseen else "green"
+    otherwise = (
+        "follow the first remedy." if faulty else "add what was not seen." if report.unseen else "nothing to fix."
+    )
+    return text.paragraphs(
+        text.wrap(report.verdict, colour=colour, bold=True),
+        *text.findings(map(with_certainty, report.findings)),
+        text.unseen(report),
+        text.command(report.next_command, "Next: ") if report.next_command else [f"Next: {otherwise}"],
+    )
+
+
+def with_certainty(finding: Finding) -> Finding:
+    if isinstance(finding, Diagnosis) and finding.severity != "info":
+        return replace(finding, message=f"{finding.message} ({finding.certainty.capitalize()}.)")
+    return finding
