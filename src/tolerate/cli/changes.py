@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from threading import Event
 
 import click
@@ -32,6 +32,8 @@ class Changing:
     yes: bool
     no_wait: bool
     timeout: float
+    # Set by the first Ctrl-C.
+    stop: Event = field(default_factory=Event)
 
     def read(self, source: Source) -> Snapshot:
         source.writes = not self.dry_run
@@ -45,7 +47,7 @@ class Changing:
 
     def confirm(self, plan: Plan, source: Source, output: Output) -> None:
         """Returns only if the plan is to be applied."""
-        if self.dry_run or not any(step.planned for step in plan.steps):
+        if self.dry_run or not plan.pending:
             output.finish(plan.report(), render_changes, source)
         if self.yes and not source.files:
             return
@@ -62,12 +64,13 @@ class Changing:
         from tolerate.apply.plan import Applier
 
         applier = Applier(source.api, plan, say)
-        with _stopping_on_signals(applier.stop):
+        applier.stop = self.stop
+        with stopping_on_signals(self.stop):
             return applier.run(None if self.no_wait else self.timeout)
 
 
 @contextmanager
-def _stopping_on_signals(stop: Event) -> Iterator[None]:
+def stopping_on_signals(stop: Event) -> Iterator[None]:
     """The first Ctrl-C lets each workload under way reach a whole state. The second ends the program."""
 
     def handle(number: int, _frame: object) -> None:

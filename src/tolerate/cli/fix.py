@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import click
 
 from tolerate.analysis.fix import plan_fix
 from tolerate.analysis.scenario import scenario_for
 from tolerate.cli.changes import Changing, Named, changing_options, in_place_option, named_options
+from tolerate.cli.eks import EksAccess, eks_options
+from tolerate.cli.exporting import Exporting, export_options
+from tolerate.cli.keeping import Keeping
 from tolerate.cli.options import node_options, taints_argument
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
@@ -15,6 +20,9 @@ from tolerate.report.changes import render_changes
 @node_options
 @named_options
 @in_place_option
+@click.option("--no-policy", is_flag=True, help="Do not install the admission policy that keeps the toleration.")
+@eks_options
+@export_options
 @changing_options
 @output_options
 @source_options
@@ -24,6 +32,9 @@ def command(
     nodes: tuple[str, ...],
     named: Named,
     in_place: bool,
+    no_policy: bool,
+    eks: EksAccess,
+    exporting: Exporting,
     changing: Changing,
     output: Output,
     source: Source,
@@ -33,10 +44,15 @@ def command(
     \b
     Examples:
       tolerate fix sunk
+      tolerate fix sunk --eks
       tolerate fix gpu=true:NoSchedule --only ds/shipper -n logging --yes
     """
-    snapshot = changing.read(source)
+    keeping = Keeping(taints, changing, eks, source)
+    snapshot = replace(changing, dry_run=True).read(source) if exporting.wanted else keeping.read()
     scenario = scenario_for(snapshot, taints, selector, nodes)
     plan = plan_fix(snapshot, scenario, named.choice(source, snapshot), in_place=in_place)
+    if exporting.wanted:
+        exporting.finish(plan, taints, source, output, eks)
+    plan = keeping.plan_fix(plan, policy=not no_policy)
     changing.confirm(plan, source, output)
-    output.finish(plan.report(changing.apply(plan, source)), render_changes, source)
+    output.finish(keeping.fix(plan).report(), render_changes, source)

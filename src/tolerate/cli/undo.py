@@ -2,6 +2,8 @@ import click
 
 from tolerate.analysis.undo import plan_undo
 from tolerate.cli.changes import Changing, Named, changing_options, in_place_option, named_options
+from tolerate.cli.eks import EksAccess, eks_options
+from tolerate.cli.keeping import Keeping
 from tolerate.cli.options import taints_argument
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
@@ -14,6 +16,7 @@ from tolerate.report.changes import render_changes
 @named_options
 @click.option("--force", is_flag=True, help="Go ahead even where that evicts a system pod.")
 @in_place_option
+@eks_options
 @changing_options
 @output_options
 @source_options
@@ -22,6 +25,7 @@ def command(
     named: Named,
     force: bool,
     in_place: bool,
+    eks: EksAccess,
     changing: Changing,
     output: Output,
     source: Source,
@@ -29,10 +33,13 @@ def command(
     """Remove the tolerations that fix added for the taint, and nothing else.
 
     \b
-    Example:
+    Examples:
       tolerate undo sunk
+      tolerate undo sunk --eks
     """
-    snapshot = changing.read(source)
-    plan = plan_undo(snapshot, taints, named.choice(source, snapshot), force=force, in_place=in_place)
+    keeping = Keeping(taints, changing, eks, source, force=force)
+    snapshot = keeping.read()
+    choice = named.choice(source, snapshot)
+    plan = keeping.plan_undo(plan_undo(snapshot, taints, choice, force=force, in_place=in_place), choice)
     changing.confirm(plan, source, output)
-    output.finish(plan.report(changing.apply(plan, source)), render_changes, source)
+    output.finish(keeping.undo(plan, choice).report(), render_changes, source)

@@ -7,7 +7,7 @@ import msgspec
 from tolerate.model.base import RECORD_ANNOTATION, Metadata, Struct
 from tolerate.model.errors import TolerateError
 from tolerate.model.pods import Affinity
-from tolerate.model.taints import Toleration
+from tolerate.model.taints import Toleration, Tolerations
 
 VERSION = 1
 PodField = Literal["tolerations", "affinity"]
@@ -34,11 +34,23 @@ class Spread(Struct, frozen=True):
     before: Affinity | None = None
 
 
+class Configured(Struct, frozen=True):
+    """What `fix --eks` did to the workload's settings in its add-on's values. No other value is kept."""
+
+    added: Tolerations
+    # The rest of the list that was written. While that is unchanged, undo can put back the settings below.
+    rest: Tolerations = ()
+    # None where the setting was absent.
+    before: Tolerations | None = None
+    tolerate_all: bool | None = None
+
+
 class Record(Struct, frozen=True):
     version: int
     added: tuple[Added, ...] = ()
     spread: Spread | None = None
     frozen: Frozen | None = None
+    configured: Configured | None = None
 
     def encode(self) -> str | None:
         """None when there is nothing to remember, and the annotation should go."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from tolerate.model.plans import Change, ChangeReport
+from tolerate.model.plans import Change, ChangeReport, Keeper
 from tolerate.model.wording import count, some
 from tolerate.report import text
 
@@ -14,6 +14,8 @@ def render_changes(report: ChangeReport) -> str:
     return text.paragraphs(
         text.wrap(_verdict(report), bold=True) + [line for s in report.scope for line in text.wrap(s)],
         *(_change(change) for change in report.changes if change.result != "skipped"),
+        *(_keeper("Admission policy", keeper) for keeper in report.policies),
+        *(_keeper("EKS add-on", keeper) for keeper in report.addons),
         _skipped(report),
         *text.findings(report.findings),
         text.unseen(report),
@@ -22,6 +24,17 @@ def render_changes(report: ChangeReport) -> str:
 
 
 def _verdict(report: ChangeReport) -> str:
+    sentences = [_workloads_verdict(report)]
+    for result, opening in (("planned", "To update:"), ("patched", "Updated"), ("failed", "Cannot update")):
+        names = [f"the admission policy {keeper.name}" for keeper in report.policies if keeper.result == result]
+        names += [f"the add-on {keeper.name}" for keeper in report.addons if keeper.result == result]
+        sentences += [f"{opening} {some(names)}."] if names else []
+    if not sentences[0] and sentences[1:]:
+        sentences[0] = "No workload to change."
+    return " ".join(sentences) or "Nothing to change."
+
+
+def _workloads_verdict(report: ChangeReport) -> str:
     summary = report.summary
     restarts = count(sum(c.restarts for c in report.changes if c.result != "failed"), "pod")
     failures = f" {count(summary['failed'], 'change')} failed." if summary["failed"] else ""
@@ -30,7 +43,7 @@ def _verdict(report: ChangeReport) -> str:
         return f"Plan: change {count(summary['planned'], 'workload')}, restarting {restarts}.{refusals}"
     if summary["patched"]:
         return f"Changed {count(summary['patched'], 'workload')}, restarting {restarts}.{failures}"
-    return failures.strip() or "Nothing to change."
+    return failures.strip()
 
 
 def _change(change: Change) -> list[str]:
@@ -49,6 +62,11 @@ def _change(change: Change) -> list[str]:
         fate = "may strip this" if change.lasts is None else "strips this"
         lines += text.wrap(f"Owner: {change.owner}. Its next upgrade {fate}: {change.to_last}.", "  ")
     return lines
+
+
+def _keeper(kind: str, keeper: Keeper) -> list[str]:
+    lines = text.wrap(f"{kind} {keeper.name}", f"{keeper.result:<8}", colour=_COLOURS.get(keeper.result))
+    return lines + text.wrap(f"{keeper.reason[:1].upper()}{keeper.reason[1:].rstrip('.')}.", "  ")
 
 
 def _skipped(report: ChangeReport) -> list[str]:

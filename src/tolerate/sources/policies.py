@@ -1,0 +1,51 @@
+"""Whether a cluster serves MutatingAdmissionPolicy, and the policies that `fix` left there."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+from tolerate.analysis.policy import API_VERSIONS, covered_by, policy_name
+from tolerate.clients.kube import Api, ApiError
+from tolerate.model.policies import BINDINGS, POLICIES, StoredPolicy
+from tolerate.model.taints import Taint
+
+
+def read_policies(api: Api, taints: Sequence[Taint]) -> list[StoredPolicy]:
+    """One for each taint, installed or not; none at all if the cluster does not serve them."""
+    version = served_version(api)
+    return [read_policy(api, taint, version) for taint in taints] if version else []
+
+
+def served_version(api: Api) -> str | None:
+    def serves(version: str) -> bool:
+        try:
+            resources = api.get(f"/apis/{version}", dict[str, Any])["resources"]
+        except ApiError:
+            return False
+        return any(resource["name"] == POLICIES for resource in resources)
+
+    with ThreadPoolExecutor(len(API_VERSIONS)) as pool:
+        answers = zip(API_VERSIONS, pool.map(serves, API_VERSIONS), strict=True)
+        return next((version for version, served in answers if served), None)
+
+
+def read_policy(api: Api, taint: Taint, version: str) -> StoredPolicy:
+    stored = StoredPolicy(taint, policy_name(taint), version)
+    try:
+        policy, binding = (_found(api, stored.url(plural)) for plural in (POLICIES, BINDINGS))
+    except ApiError as error:
+        return replace(stored, unread=str(error))
+    listed = covered_by(policy) if policy else frozenset()
+    if listed is None:
+        return replace(stored, unread="its list of workloads is not as tolerate wrote it")
+    return replace(stored, policy=policy, binding=binding, listed=listed)
+
+
+def _found(api: Api, url: str) -> dict[str, Any] | None:
+    try:
+        return api.get(url, dict[str, Any])
+    except ApiError as error:
+        if error.code != 404:
+            raise
+    return None
