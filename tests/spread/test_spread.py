@@ -59,6 +59,26 @@ def test_many_replicas_end_apart_though_the_old_pods_sway_the_scheduler(cluster,
     assert hosts(cluster, ref) == ["a", "b", "c", "d"]
 
 
+def test_replicas_that_slow_old_pods_drove_together_are_moved_afterwards(cluster, tolerate):
+    packed(cluster, deployment("web", 4, affinity=pod_affinity("web")), "bcd")
+    old = cluster.uids(WEB)
+
+    def rolled_out():
+        pods = [pod for pod in cluster.pods(WEB) if "deletionTimestamp" not in pod["metadata"]]
+        placed = {pod["metadata"]["uid"] for pod in pods if "nodeName" in pod["spec"]}
+        return len(placed - old) == 4
+
+    cluster.kubelet.hold_terminating = lambda pod: True
+    with tolerate.start("spread", WEB, "--yes") as running:
+        try:
+            cluster.wait_until(rolled_out)
+        finally:
+            cluster.kubelet.hold_terminating = lambda pod: False
+        assert running.wait(60) == 0
+        assert "Moving web-" in running.stderr.read()
+    assert hosts(cluster) == ["a", "b", "c", "d"]
+
+
 def test_a_second_run_writes_nothing_and_undo_restores_the_affinity(cluster, tolerate):
     before = {"podAffinity": preferred({"app": "web"}), "podAntiAffinity": preferred({"app": "db"})}
     before["podAffinity"][PREFERRED] += preferred({"app": "cache"})[PREFERRED]

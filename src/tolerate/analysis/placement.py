@@ -67,6 +67,9 @@ def _still_together(
     elif not follows_template(workload):
         cause = "its rollouts are paused, partitioned or left to you, so its pods were not replaced"
         remedy = Remedy("review", ref, "Let its pods be replaced from the new template, then run this again.")
+    elif not all(pod.ready for pod in workload.pods):
+        cause = "none is moved while another is not ready"
+        remedy = Remedy("review", ref, "Once they are all ready, run this again.", f"tolerate why {ref}")
     else:
         cause = f"no other {noun} is known to take one"
         remedy = Remedy("add-capacity", ref, f"To part them further, add a {noun} that fits and run this again.")

@@ -145,7 +145,9 @@ def moves(snapshot: Snapshot, workload: Workload, key: str) -> Iterator[Pod]:
     """The pods that share a domain, and whose replacements each fit in a domain that has no replica."""
     placed = replicas_by_domain(snapshot, workload, key)
     surplus = [pod for pods in sorted(placed.values(), key=len, reverse=True) for pod in pods[1:]]
-    if not surplus or not follows_template(workload) or Services(snapshot).refusing(new_pod(snapshot, workload)):
+    if not surplus or not follows_template(workload) or not all(pod.ready for pod in workload.pods):
+        return
+    if Services(snapshot).refusing(new_pod(snapshot, workload)):
         return
     index = NodeIndex(snapshot.nodes)
     scheduler = Scheduler(snapshot, index, (pod for pod in snapshot.pods if pod.active))
