@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 from msgspec.structs import asdict
 
 from tolerate.analysis.addons import addon_of
-from tolerate.analysis.policy import API_VERSIONS
 from tolerate.cli.eks import EksAccess
 from tolerate.cli.options import group
 from tolerate.cli.output import Output
@@ -74,26 +72,15 @@ class Exporting:
 
     def _context(self, plan: Plan, source: Source, eks: EksAccess) -> Context:
         from tolerate.export.entries import Context
+        from tolerate.sources.policies import served_version
 
         assert self.folder
         context = Context(plan.snapshot, self.folder)
         if self.export == "policy" and not source.files:
-            context = replace(context, policy_version=_policy_version(source))
+            context = replace(context, policy_version=served_version(source.api))
         if self.export in ("eks-addon", "terraform", "auto"):
             context = _with_eks(context, plan, source, eks)
         return context
-
-
-def _policy_version(source: Source) -> str | None:
-    """The best version of the admission policy that the cluster serves."""
-    from tolerate.clients.kube import ApiError
-
-    for version in API_VERSIONS:
-        with suppress(ApiError):
-            served = source.api.get(f"/apis/{version}", dict[str, Any])["resources"]
-            if any(resource["kind"] == "MutatingAdmissionPolicy" for resource in served):
-                return version
-    return None
 
 
 def _with_eks(context: Context, plan: Plan, source: Source, eks: EksAccess) -> Context:

@@ -53,7 +53,7 @@ CHARTS: dict[str, Chart] = {
             Part("DaemonSet", "", ("cilium",)),
             Part("Deployment", "operator", ("operator",)),
         ),
-        aliases=("cilium-envoy", "cilium-operator"),
+        aliases=("cilium-agent", "cilium-envoy", "cilium-operator"),
     ),
     "coredns": Chart((Part("Deployment", "autoscaler", ("autoscaler",)), Part("Deployment"))),
     "datadog": Chart(

@@ -1,7 +1,6 @@
 """A kustomize Component."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 
@@ -21,10 +20,13 @@ def files(entries: Sequence[Entry], context: Context) -> list[File]:
         "patches": [_patch(entry, namesakes[entry.controller.kind, entry.controller.name] == 1) for entry in entries],
     }
     how = (
-        "Run this beside the kustomization that holds these workloads, or that post-renders their chart. "
+        "List its folder, by a relative path, under components: in the kustomization that holds these workloads "
+        "or post-renders their chart. "
         f"Each patch sets a workload's {entries[0].field} whole, so export again when the base changes that field."
     )
-    command = shlex.join(["kustomize", "edit", "add", "component", context.folder])
+    # kustomize says nothing when a patch matches no object, so the result is worth a look.
+    taints = dict.fromkeys(taint.argument for entry in entries for taint in entry.taints)
+    command = "kustomize build OVERLAY" + (f" | tolerate check {' '.join(taints)} -f -" if taints else "")
     return [File("kustomization.yaml", as_yaml(component), entries, how, command)]
 
 

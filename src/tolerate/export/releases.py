@@ -12,7 +12,8 @@ from tolerate.model.workloads import Workload
 
 _CHART_LABEL = re.compile(r"(?P<name>.+?)-(?P<version>v?[0-9]+\.[0-9]+\.[0-9]+.*)")
 # Under any other owner, a name that is also a chart's is no sign that the chart was used.
-_MAY_RENDER_CHARTS = ("helm", "flux-helm", "argo-cd", "unknown")
+_RUN_HELM = ("helm", "flux-helm")
+_MAY_RENDER_CHARTS = (*_RUN_HELM, "argo-cd", "unknown")
 
 
 class ChartVersion(NamedTuple):
@@ -40,9 +41,10 @@ def chart_of(workload: Workload) -> ChartVersion | None:
     if found := _CHART_LABEL.fullmatch(labels.get("helm.sh/chart") or labels.get("chart", "")):
         # A label cannot hold the `+` of a version.
         return ChartVersion(found["name"], found["version"].replace("_", "+"))
-    if owner_of(workload).tool not in _MAY_RENDER_CHARTS:
-        return None
-    names = {labels.get("app.kubernetes.io/name"), workload.ref.name}
+    tool = owner_of(workload).tool
+    names = {labels.get("app.kubernetes.io/name")} if tool in _MAY_RENDER_CHARTS else set()
+    if tool in _RUN_HELM:
+        names.add(workload.ref.name)
     return next((ChartVersion(name) for name, chart in CHARTS.items() if names & {name, *chart.aliases}), None)
 
 

@@ -38,7 +38,7 @@ def as_typescript(value: Any) -> str:
 
 def as_hcl(value: Any) -> str:
     """JSON is HCL, but for escapes that HCL lacks, control characters and the two openings of a template."""
-    text = json.dumps(value, indent=2, ensure_ascii=False)
+    text = json.dumps(value, indent=2, separators=(",", " : "), ensure_ascii=False)
     return re.sub(r"\\.|[$%]+\{|[\x7f-\x9f\u2028\u2029]", _for_hcl, text)
 
 

@@ -18,7 +18,7 @@ def files(entries: Sequence[Entry], context: Context) -> list[File]:
     field = entries[0].field
     addons = list(eks_addon.values_by_addon([each for each in entries if _is_addon(each, context)], context))
     releases = list(helm.values_by_release([each for each in entries if not _is_addon(each, context)], context))
-    blocks, how = [], ["Copy it into the module that defines them."]
+    blocks, how = [], ["Copy it into the module that defines these add-ons and releases."]
     if addons:
         use = f'configuration_values = local.{field}_addon_values["{addons[0].name}"]'
         values = {each.name: f"jsonencode({as_hcl(each.values)})" for each in addons}
@@ -37,9 +37,11 @@ def files(entries: Sequence[Entry], context: Context) -> list[File]:
 
 
 def _is_addon(entry: Entry, context: Context) -> bool:
-    """Some software comes both ways. Unless EKS says that it is an add-on, a chart's marks decide."""
-    possible = eks_addon.obstacle(entry, context) is None
-    return possible and (context.addons is not None or helm.obstacle(entry, context) is not None)
+    """Some software comes both ways. Unless EKS says that it is an add-on, Helm's marks decide."""
+    if eks_addon.obstacle(entry, context):
+        return False
+    from_helm = entry.owner.tool == "helm" and helm.obstacle(entry, context) is None
+    return context.addons is not None or not from_helm
 
 
 def _local(name: str, resource: str, use: str, values: dict[str, str]) -> str:
