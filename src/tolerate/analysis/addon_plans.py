@@ -163,7 +163,7 @@ def left_in_addons(plan: Plan, taints: Sequence[Taint]) -> Iterator[Finding]:
     """For `undo` without `--eks`."""
     for step in plan.steps:
         try:
-            configured = step.workload and read_record(step.workload.metadata).configured
+            configured = read_record(step.workload.metadata).configured if step.workload else None
         except RecordError:
             continue
         if added_for(configured, taints):

@@ -41,8 +41,11 @@ def plan_cover(plan: Plan, stored: StoredPolicy, *, wanted: bool) -> KeeperStep 
     refs = stored.listed | adding
     if stored.binding and is_current(stored, refs):
         return policy_step(stored, "skipped", f"already covers {count(len(refs), 'workload')}", refs)
-    names = some(sorted(map(str, refs - stored.in_force or refs)), 9)
-    return policy_step(stored, "planned", f"puts the toleration back whenever an upgrade strips it from {names}", refs)
+    return policy_step(stored, "planned", keeping(refs - stored.in_force or refs), refs)
+
+
+def keeping(refs: Iterable[Ref]) -> str:
+    return f"puts the toleration back whenever an upgrade strips it from {some(sorted(map(str, refs)), 9)}"
 
 
 def plan_uncover(plan: Plan, stored: StoredPolicy, choice: Choice) -> KeeperStep | None:

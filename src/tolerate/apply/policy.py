@@ -7,7 +7,15 @@ from typing import Any
 import msgspec
 
 from tolerate.analysis.policy import policy_manifests
-from tolerate.analysis.policy_plans import is_current, not_installed, policy_step, to_cover, to_uncover, unproven
+from tolerate.analysis.policy_plans import (
+    is_current,
+    keeping,
+    not_installed,
+    policy_step,
+    to_cover,
+    to_uncover,
+    unproven,
+)
 from tolerate.analysis.steps import Choice
 from tolerate.apply import patches
 from tolerate.apply.live import ATTEMPTS
@@ -46,12 +54,23 @@ class PolicyWriter:
                 self.step = not_installed(self._read, str(error))
 
     def prove(self, plan: Plan) -> None:
+        """`plan` has its results. A workload that did not get the toleration after all is taken out again."""
         if self.step.result != "planned":
             return
+        try:
+            if unpatched := self._failed(plan, self._now.listed - self._read.listed, tolerating=False):
+                self._relist(lambda listed: listed - unpatched)
+        except TolerateError as error:
+            self.step = unproven(self._now, str(error))
+            return
         stored = self._now
-        doubt = self._await(plan, stored.listed - self._read.in_force or stored.listed, mutating=True)
-        reason = f"{self.step.reason}; a dry run shows that it is active"
-        self.step = unproven(stored, doubt) if doubt else policy_step(stored, "patched", reason, stored.listed)
+        new = stored.listed - self._read.in_force or stored.listed
+        if not new:
+            self.step = policy_step(stored, "skipped", "no workload got the toleration", ())
+        elif doubt := self._await(plan, new, mutating=True):
+            self.step = unproven(stored, doubt)
+        else:
+            self.step = policy_step(stored, "patched", f"{keeping(new)}; a dry run shows it at work", stored.listed)
 
     def uncover(self, plan: Plan, choice: Choice) -> frozenset[Ref]:
         """Returns the workloads that it was to let go of and could not."""
@@ -68,20 +87,28 @@ class PolicyWriter:
         self.step = policy_step(self._now, "patched", self.step.reason, self._now.listed)
         return frozenset()
 
-    def cover_again(self, failed: Iterable[Controller]) -> None:
+    def cover_again(self, plan: Plan) -> None:
         """Give the cover back to the workloads whose toleration could not be removed after all."""
         if self.step.result != "patched":
             return
         try:
-            now = [self._api.get(each.url, type(each)) for each in failed if each.ref in self._read.listed]
-            kept = {each.ref for each in now if tolerates_for_ever(each.template.spec.tolerations, self._read.taint)}
-            if kept - self._now.listed:
+            if kept := self._failed(plan, self._read.listed - self._now.listed, tolerating=True):
                 self._relist(lambda listed: listed | kept)
                 reason = "covers only the workloads that still have the toleration"
                 self.step = policy_step(self._now, "patched", reason, self._now.listed)
         except TolerateError as error:
             reason = f"no longer covers the workloads that could not be changed: {error}"
             self.step = replace(self.step, result="failed", reason=reason)
+
+    def _failed(self, plan: Plan, among: frozenset[Ref], *, tolerating: bool) -> frozenset[Ref]:
+        """Those whose change failed, by whether they tolerate the taint now: a change can fail after its patch."""
+        failed = (step.workload for step in plan.steps if step.workload and step.change.result == "failed")
+        read = (workload.controller for workload in failed if workload.controller and workload.ref in among)
+        now = (self._api.get(controller.url, type(controller)) for controller in read)
+        return frozenset(controller.ref for controller in now if self._tolerates(controller) == tolerating)
+
+    def _tolerates(self, controller: Controller) -> bool:
+        return tolerates_for_ever(controller.template.spec.tolerations, self._read.taint)
 
     def _relist(self, change: Callable[[frozenset[Ref]], frozenset[Ref]]) -> None:
         """Read afresh and written conditionally, so that runs at the same time lose no entry."""
@@ -138,5 +165,4 @@ class PolicyWriter:
     def _mutates(self, controller: Controller) -> bool:
         patch = patches.put(f"{controller.POD_SPEC}/tolerations", _STRIPPED)
         reply = self._api.request("PATCH", controller.url, patch, _PROBE, "application/json-patch+json")
-        result = msgspec.json.decode(reply, type=type(controller))
-        return tolerates_for_ever(result.template.spec.tolerations, self._read.taint)
+        return self._tolerates(msgspec.json.decode(reply, type=type(controller)))

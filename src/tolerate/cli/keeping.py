@@ -77,9 +77,8 @@ class Keeping:
         still_covered = {str(ref) for writer in writers for ref in writer.uncover(plan, choice)}
         plan = replace(plan, steps=tuple(_held_back(s) if s.change.ref in still_covered else s for s in plan.steps))
         plan = replace(plan, steps=tuple(self._changing.apply(plan, self._source)))
-        failed = [step.workload for step in plan.steps if step.workload and step.change.result == "failed"]
         for writer in writers:
-            writer.cover_again(workload.controller for workload in failed if workload.controller)
+            writer.cover_again(plan)
         return self._finish(plan, writers, undoing=True)
 
     def _with_keepers(self, plan: Plan, *, undoing: bool) -> Plan:

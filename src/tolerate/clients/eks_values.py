@@ -56,7 +56,8 @@ def _grafted(node: yaml.Node | None, old: object, new: object) -> yaml.Node:
     if node and old == new:
         return node
     if not (isinstance(node, yaml.MappingNode) and isinstance(old, dict) and isinstance(new, dict)):
-        fresh: yaml.Node = yaml.compose(json.dumps(new), yaml.SafeLoader)
+        fresh = yaml.compose(json.dumps(new), yaml.SafeLoader)
+        assert fresh
         return fresh
     changed = [key for key in old | new if old.get(key) != new.get(key)]
     pairs = {key.value: (key, value) for key, value in node.value}
