@@ -7,8 +7,8 @@ from tolerate.analysis.causes.gaps import barriers, lingering
 from tolerate.analysis.causes.timers import loops, timers_on
 from tolerate.analysis.causes.webhooks import not_created
 from tolerate.analysis.coverage import daemon_findings
-from tolerate.analysis.exposure import lock_exposure
 from tolerate.analysis.inquiry import Inquiry
+from tolerate.analysis.lock_exposure import lock_exposure
 from tolerate.analysis.packing import packing_findings
 from tolerate.analysis.risks import blanket_toleration, near_misses, nowhere_to_restart
 from tolerate.analysis.unfinished import unfinished_changes

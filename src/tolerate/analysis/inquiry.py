@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tolerate.analysis.causes import disruptions
 from tolerate.analysis.causes.architecture import wrong_platform
 from tolerate.analysis.causes.autoscaler import waits_for_dns
-from tolerate.analysis.causes.blanket import held, on_dead_node
+from tolerate.analysis.causes.blanket import held, on_dead_node, too_early
 from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.containers import not_ready
 from tolerate.analysis.causes.dependencies import unserved
@@ -42,7 +42,7 @@ ENDED: tuple[Cause, ...] = (
     disruptions.deletion,
 )
 UNBOUND: tuple[Cause, ...] = (fargate, not_for_the_scheduler, unbound_claim, pending)
-MISPLACED: tuple[Cause, ...] = (held, timer_running, on_dead_node)
+MISPLACED: tuple[Cause, ...] = (held, timer_running, on_dead_node, too_early)
 FAILING: tuple[Cause, ...] = (wrong_platform, waits_for_dns, calls_dead_webhook, unserved, not_ready)
 
 # Of a workload's pods that differ, this many are explained.
@@ -76,22 +76,25 @@ class Inquiry:
             if not (life.node and is_dead(self.case, life.node)):
                 yield from self._first(FAILING, life)
 
-    def workload(self, workload: Workload, *, asked: bool = True) -> Steps:
+    def workload(self, workload: Workload, *, asked: bool = True, past: bool = True) -> Steps:
+        """`asked` is false where nobody has named it. `past` includes its pods that have ended."""
         case = self.case
+        pods = workload.all_pods if past else workload.pods
+        steps = list(shortfall(case, workload))
+        if asked:
+            steps += self.pods(pods)
+        else:
+            # What a ready pod may lack is reported for the workload that should provide it.
+            steps += self.pods(pod for pod in pods if not pod.ready)
+            steps += self.placement(pod for pod in pods if pod.ready)
+        steps += self.removed(self.lives.removed.get(workload.ref, []) if past else [])
         if workload.is_daemon_set and case.needs(Node):
-            yield from gaps(case, workload, asked=asked)
+            yield from gaps(case, workload, asked=asked, explained=bool(steps))
             spec = daemon_spec(workload)
             if asked and not case.index.selected(spec):
                 yield from label_agents(case, wishes(spec), case.index.all)
                 yield from not_selected(case, workload, case.index.all, "warning")
-        yield from shortfall(case, workload)
-        if asked:
-            yield from self.pods(workload.all_pods)
-        else:
-            # What a ready pod may lack is reported for the workload that should provide it.
-            yield from self.pods(pod for pod in workload.all_pods if not pod.ready)
-            yield from self.placement(pod for pod in workload.pods if pod.ready)
-        yield from self.removed(self.lives.removed.get(workload.ref, []))
+        yield from steps
 
     def pods(self, pods: Iterable[Pod]) -> Steps:
         """One of each kind stands for the pods that are in the same state."""
@@ -152,14 +155,13 @@ class Inquiry:
             return
         workload = case.snapshot.workloads[lead.ref]
         if not lead.node:
-            yield from self.workload(workload)
+            yield from self.workload(workload, past=not workload.pods)
             return
         here = case.index.named([lead.node])
         found = barriers(case, workload, here)
-        waiting = (pod for pod in workload.pods if not pod.spec.node_name and case.index.selected(pod.spec) & here)
         if found and not lingering(case, workload, found):
             yield from gaps(case, workload, here)
-        elif pod := case.pod_on(workload, lead.node) or next(waiting, None):
+        elif pod := case.pod_on(workload, lead.node):
             yield from self.pod(self.lives.of(pod))
         else:
             yield from list(not_selected(case, workload, here, "error")) or shortfall(case, workload)

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.gaps import barriers, gaps, lingering, not_selected
 from tolerate.analysis.causes.healthy import healthy_node, healthy_pod, healthy_workload
 from tolerate.analysis.causes.node_health import is_dead
 from tolerate.analysis.inquiry import Inquiry
 from tolerate.model.base import Ref
+from tolerate.model.budgets import PodDisruptionBudget
 from tolerate.model.diagnoses import Diagnosis, WhyReport
 from tolerate.model.errors import InputError
 from tolerate.model.events import Event
@@ -18,11 +21,11 @@ from tolerate.model.kinds import IMPACT_KINDS, Kinds
 from tolerate.model.nodes import Node
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
-from tolerate.model.wording import count
+from tolerate.model.wording import count, some
 from tolerate.model.workloads import Workload
 
 # Events and ControllerRevisions are read too, but only those that bear on the subject.
-WHY_KINDS: Kinds = (*IMPACT_KINDS, NodePool)
+WHY_KINDS: Kinds = (*IMPACT_KINDS, NodePool, PodDisruptionBudget)
 
 
 def subjects(snapshot: Snapshot) -> set[Ref]:
@@ -34,7 +37,7 @@ def subjects(snapshot: Snapshot) -> set[Ref]:
 
 def why(snapshot: Snapshot, ref: Ref | None, namespace: str | None = None) -> WhyReport:
     inquiry = Inquiry(Case(snapshot))
-    findings = _about(inquiry, ref) if ref else _everything(inquiry, namespace)
+    findings = _linked(_about(inquiry, ref), ref) if ref else _everything(inquiry, namespace)
     unseen = inquiry.case.unseen
     commands = (finding.remedy.command for finding in findings if finding.severity != "info")
     return WhyReport(
@@ -55,6 +58,15 @@ def _about(inquiry: Inquiry, ref: Ref) -> list[Diagnosis]:
     workloads = case.snapshot.workloads
     parents = (each for each in workloads.values() if any(child.ref == ref for child in each.children))
     return _workload(inquiry, workloads.get(ref) or next(parents))
+
+
+def _linked(findings: list[Diagnosis], ref: Ref) -> list[Diagnosis]:
+    """Where the chain is long, its root says where it ends."""
+    own = [position for position, finding in enumerate(findings) if finding.subject == str(ref)]
+    if not own or own[0] < 3:
+        return findings
+    link = f"this leads, by the steps below, to {ref}: {findings[own[0]].message}"
+    return [replace(findings[0], evidence=(*findings[0].evidence, link)), *findings[1:]]
 
 
 def _pod(inquiry: Inquiry, ref: Ref) -> list[Diagnosis]:
@@ -92,6 +104,9 @@ def _node(inquiry: Inquiry, node: Node) -> list[Diagnosis]:
     case.needs(Pod)
     pods = case.snapshot.pods_on.get(node.name, ())
     found = _unique(inquiry.resolve(_on_node(inquiry, node, pods)))
+    if [(finding.code, finding.certainty) for finding in found] == [("node-draining", "proven")]:
+        # Someone meant this, and nothing here suffers from it.
+        found = [replace(found[0], severity="info")]
     if all(finding.severity == "info" for finding in found):
         return [healthy_node(node, [inquiry.lives.of(pod) for pod in pods if pod.active]), *found]
     return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
@@ -110,8 +125,8 @@ def _on_node(inquiry: Inquiry, node: Node, pods: Iterable[Pod]) -> Steps:
     for daemon_set in () if dead else case.daemon_sets:
         if not lingering(case, daemon_set, barriers(case, daemon_set, here)):
             yield from gaps(case, daemon_set, here, asked=False)
-        waiting = (pod for pod in daemon_set.pods if not pod.spec.node_name and case.index.selected(pod.spec) == here)
-        yield from inquiry.pods(waiting)
+        if (waiting := case.pod_on(daemon_set, node.name)) and not waiting.spec.node_name:
+            yield from inquiry.pods([waiting])
     for lives in inquiry.lives.removed.values():
         yield from inquiry.removed([life for life in lives if life.node is node])
 
@@ -124,7 +139,7 @@ def _everything(inquiry: Inquiry, namespace: str | None) -> list[Diagnosis]:
     workloads = case.by_stage(case.snapshot.workloads.values())
 
     def steps() -> Steps:
-        yield from (Lead(node.ref) for node in case.index.nodes if namespace is None)
+        yield from _unfit_nodes(inquiry) if namespace is None else ()
         for workload in workloads:
             if namespace in (None, workload.ref.namespace):
                 yield from inquiry.workload(workload, asked=False)
@@ -138,6 +153,19 @@ def _everything(inquiry: Inquiry, namespace: str | None) -> list[Diagnosis]:
             by_cause[finding.severity, finding.code].append(finding)
     grouped = [finding for group in by_cause.values() for finding in group]
     return sorted(grouped, key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def _unfit_nodes(inquiry: Inquiry) -> Iterator[Diagnosis]:
+    """One node stands for those with the same taints and conditions."""
+    alike: dict[object, list[Node]] = defaultdict(list)
+    for node in inquiry.case.index.nodes:
+        states = tuple((each.type, each.status, each.reason) for each in node.status.conditions)
+        alike[node.scheduling_taints, states].append(node)
+    for first, *others in alike.values():
+        note = f"{count(len(others), 'other node')} in the same state: {some([node.name for node in others])}"
+        for finding in inquiry.resolve([Lead(first.ref)]):
+            shared = others and finding.subject == str(first.ref)
+            yield replace(finding, evidence=(*finding.evidence, note)) if shared else finding
 
 
 def _unique(findings: Iterator[Diagnosis]) -> list[Diagnosis]:

@@ -6,7 +6,8 @@ from tolerate.cli.source import Source, source_options
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError, NoAnswerError
 from tolerate.model.events import Event
-from tolerate.model.kinds import KINDS
+from tolerate.model.kinds import KINDS, WORKLOAD_KINDS
+from tolerate.model.nodes import Node
 from tolerate.model.references import parse_ref, resolve
 from tolerate.model.snapshot import Snapshot
 from tolerate.report.why import render_why
@@ -39,6 +40,8 @@ def command(ref: str | None, output: Output, source: Source) -> None:
 
 def _subject(text: str, source: Source) -> Ref:
     ref = parse_ref(text)
+    if ref.kind in KINDS and KINDS[ref.kind] not in (Node, *WORKLOAD_KINDS):
+        raise InputError(f"`why` takes a pod, a workload or a node. For a {ref.kind}, name a pod that uses it.")
     if ref.namespace or ref.kind == "Node":
         return ref
     return ref._replace(namespace=source.namespace or ("default" if source.files else source.connection.namespace()))

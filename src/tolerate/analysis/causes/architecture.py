@@ -41,6 +41,10 @@ def wrong_platform(case: Case, life: Life) -> Steps:
     for taint in life.node.taints if life.node else ():
         if match := first_match(life.pod.spec.tolerations, taint):
             evidence.append(f"its toleration {match} lets it past {taint}")
+    if life.node and (pool := life.node.labels.get("karpenter.sh/nodepool")):
+        evidence.append(
+            f"NodePool {pool} launched that node; a pool may pick any architecture that it does not rule out"
+        )
     if said and said.re is _NO_START and not working:
         evidence.append("a script that lacks its #! line fails in the same way")
     choice = some(differing) or f"the {_LABELS[here[0] != 'windows']} that it was built for"

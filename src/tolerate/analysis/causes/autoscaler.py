@@ -1,7 +1,7 @@
 """Why no node comes for a pending pod: the autoscaler is down, waits for itself, or has no pool for it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tolerate.analysis.causes.case import Case, Lead, Steps, latest
 from tolerate.analysis.causes.cures import may_tolerate, tolerate
@@ -30,25 +30,51 @@ _GROUP_TAINT = re.compile(r"had (?:untolerated )?taint \{([^:}]+): ?([^}]*)\}")
 
 def in_light_of(case: Case, life: Life, obstacles: Obstacles, steps: list[Diagnosis | Lead]) -> Steps:
     """`steps` explain a pending pod by the nodes that exist. Nodes that could exist may change the answer."""
-    workload, nearest = case.workload_of(life.pod), obstacles.nearest
+    workload, nearest, spec = case.workload_of(life.pod), obstacles.nearest, life.pod.spec
+    duty = duty_of(case, workload)
+    leads = [step for step in steps if isinstance(step, Lead)]
+    pools = [pool for pool in case.snapshot.all(NodePool) if _could_make(pool, spec)]
+    welcoming = [pool for pool in pools if not _barring(spec, pool.spec.template.spec.taints)]
+    set_aside = not leads and any(not passes(case, taint) for taint in nearest.taints)
+    meant = any((miss := near_miss(case, spec.tolerations, taint)) and miss.slip for taint in nearest.taints)
     if life.is_daemon or not nearest.misfits:
         yield from steps
+    elif set_aside and welcoming and duty is None and not meant:
+        yield from down(case, life)
+        yield _not_launched(life, welcoming[0])
     elif any(isinstance(step, Diagnosis) and step.remedy.action == "tolerate" for step in steps):
         yield from steps
-        yield from _deadlocks(case) if duty_of(case, workload) is CLUSTER_DNS else ()
-    elif duty_of(case, workload) is AUTOSCALER and case.is_down(workload):
-        yield from (step for step in steps if isinstance(step, Lead))
+        yield from _deadlocks(case) if duty is CLUSTER_DNS else ()
+    elif duty is AUTOSCALER and case.is_down(workload):
+        yield from leads
         yield _stranded(life, obstacles)
     else:
-        absent = any(lacks_device(case, case.index.all, str(m.what)) for m in nearest.having("resource"))
-        no_such_node = bool(nearest.having(*SELECTING)) or (absent and not any(isinstance(s, Lead) for s in steps))
-        pools = [pool for pool in case.snapshot.all(NodePool) if _could_make(pool, life.pod.spec)]
-        if no_such_node and (tainted := list(_pool_is_tainted(case, life, workload, pools))):
+        absent = not leads and any(lacks_device(case, case.index.all, str(m.what)) for m in nearest.having("resource"))
+        unheard_of = bool(nearest.having(*SELECTING)) or absent
+        if (unheard_of or set_aside) and (tainted := list(_pool_is_tainted(case, life, workload, pools))):
             yield from tainted
             return
-        if pools or not no_such_node:
-            yield from down(case, life)
+        yield from down(case, life) if pools or not unheard_of else ()
         yield from steps
+
+
+def _barring(spec: PodSpec, taints: Iterable[Taint]) -> list[Taint]:
+    return [
+        taint for taint in taints if taint.effect != PREFER_NO_SCHEDULE and not first_match(spec.tolerations, taint)
+    ]
+
+
+def _not_launched(life: Life, pool: NodePool) -> Diagnosis:
+    limits = ", ".join(f"{resource} {amount}" for resource, amount in pool.spec.limits.items())
+    return Diagnosis(
+        code="pending-on-launch",
+        severity="error",
+        certainty="inferred",
+        subject=life.subject,
+        message=f"Pending: the nodes that exist are set aside for others, and {pool.ref} has not launched one for it.",
+        evidence=(f"its limits are {limits}",) if limits else (),
+        remedy=Remedy("add-nodes", str(pool.ref), "Check that Karpenter runs, and the pool's limits and Events."),
+    )
 
 
 def down(case: Case, life: Life) -> Iterator[Lead]:
@@ -140,12 +166,7 @@ def _pool_is_tainted(case: Case, life: Life, workload: Workload, pools: list[Nod
         )
         if {key, value} & asked - {"true", ""}:
             offers["a node group at zero"] = [Taint(key, value, NO_SCHEDULE)]
-    barring = {
-        name: [
-            taint for taint in taints if taint.effect != PREFER_NO_SCHEDULE and not first_match(spec.tolerations, taint)
-        ]
-        for name, taints in offers.items()
-    }
+    barring = {name: _barring(spec, taints) for name, taints in offers.items()}
     if not barring or not all(barring.values()):
         return
     name, taints = min(barring.items(), key=lambda offer: len(offer[1]))

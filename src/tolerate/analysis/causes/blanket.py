@@ -2,6 +2,7 @@
 
 from tolerate.analysis.causes.case import Case, Lead, Steps, timeline
 from tolerate.analysis.causes.cures import follows
+from tolerate.analysis.causes.duties import starts_nodes
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.node_health import added_at, is_dead
 from tolerate.analysis.causes.taint_kinds import kind_of
@@ -51,6 +52,26 @@ def held(case: Case, life: Life) -> Steps:
                 evidence=evidence,
                 remedy=narrow(life.owner, "then drain again"),
             )
+            return
+
+
+def too_early(case: Case, life: Life) -> Steps:
+    """A start-up taint holds pods back until the node can serve them, unless they tolerate it."""
+    node, workload = life.node, life.workload
+    if not (node and workload) or life.pod.ready or life.is_daemon or life.pod.spec.host_network or is_dead(case, node):
+        return
+    for taint in () if starts_nodes(case, workload, node.taints) else node.taints:
+        match = first_match(life.pod.spec.tolerations, taint)
+        if match and match.toleration_seconds is None and kind_of(case, taint) in ("starting", "dead"):
+            yield Diagnosis(
+                code="placed-too-early",
+                severity="error",
+                certainty="inferred",
+                subject=life.subject,
+                message=f"It was let onto {node.name} before that could serve it: {_describe(match)} matches {taint}.",
+                remedy=narrow(life.owner, "then delete this pod"),
+            )
+            yield Lead(node.ref)
             return
 
 

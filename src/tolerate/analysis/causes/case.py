@@ -1,5 +1,6 @@
 """What every cause works from: a snapshot, indexed once."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.services import Services
+from tolerate.analysis.sunk import compute_nodes
 from tolerate.model.base import Object, Ref
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.events import Event
@@ -22,6 +24,7 @@ from tolerate.rules.nodeindex import NodeIndex, NodeSet
 from tolerate.rules.scheduler import Scheduler
 
 LONG_AGO = datetime.fromtimestamp(0, UTC)
+_DELETED = re.compile(r"(?:Deleted pod:|[Dd]elete Pod) (\S+)")
 
 
 class Lead(NamedTuple):
@@ -41,6 +44,7 @@ class Case:
         self.roles = roles_of(snapshot)
         self.services = Services(snapshot)
         self._unseen = dict.fromkeys(snapshot.unseen)
+        self._daemon_pods: dict[Workload, dict[str, Pod]] = {}
 
     @property
     def unseen(self) -> tuple[str, ...]:
@@ -85,6 +89,9 @@ class Case:
         for event in sorted(self.snapshot.all(Event), key=lambda event: event.time or LONG_AGO):
             about = event.about
             found[about._replace(namespace="") if about.kind == "Node" else about].append(event)
+            # A pod that its controller deleted may have left no Event of its own.
+            if event.reason == "SuccessfulDelete" and (deleted := _DELETED.match(event.message)):
+                found[Ref("Pod", about.namespace, deleted[1])].append(event)
         return dict(found)
 
     def node(self, name: str) -> Node | None:
@@ -100,9 +107,15 @@ class Case:
     def workload_of(self, pod: Pod) -> Workload:
         return self._workload_of[id(pod)]
 
-    def pod_on(self, workload: Workload, node: str) -> Pod | None:
-        here = self.snapshot.pods_on.get(node, ())
-        return next((pod for pod in here if pod.active and self.workload_of(pod) is workload), None)
+    def pod_on(self, daemon_set: Workload, node: str) -> Pod | None:
+        """Its pod on that node, or the one that waits to be bound to it."""
+        if daemon_set not in self._daemon_pods:
+            self._daemon_pods[daemon_set] = {_home(pod): pod for pod in daemon_set.pods}
+        return self._daemon_pods[daemon_set].get(node)
+
+    @cached_property
+    def lockable(self) -> set[str]:
+        return compute_nodes(self.snapshot)
 
     def is_down(self, workload: Workload) -> bool:
         """It is meant to run, and nothing says that a pod of it is ready."""
@@ -117,6 +130,13 @@ class Case:
     @cached_property
     def _workload_of(self) -> dict[int, Workload]:
         return {id(pod): workload for workload in self.snapshot.workloads.values() for pod in workload.all_pods}
+
+
+def _home(pod: Pod) -> str:
+    """The DaemonSet controller pins each pod to its node by name."""
+    terms = pod.spec.node_affinity.node_selector_terms if pod.spec.node_affinity else ()
+    pinned = (name for term in terms for field in term.match_fields for name in field.values)
+    return pod.spec.node_name or next(pinned, "")
 
 
 def partition(nodes: NodeSet, cuts: Iterable[NodeSet]) -> list[NodeSet]:

@@ -1,5 +1,6 @@
 """Remedies that several causes share, and the judgement of when a toleration is the right one."""
 
+import re
 import shlex
 from collections.abc import Collection
 
@@ -17,7 +18,10 @@ from tolerate.model.pods import PodSpec
 from tolerate.model.taints import Taint
 from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
+from tolerate.rules.matching import first_match
 from tolerate.rules.resources import requests
+
+_HARDWARE = re.compile(r"gpu|neuron|\btpu\b|accelerator", re.I)
 
 
 def tolerate(case: Case, workload: Workload, taints: Collection[Taint], condition: str = "") -> Remedy:
@@ -48,11 +52,25 @@ def kubectl(verb: str, ref: Ref, *more: str) -> str:
 def may_tolerate(case: Case, workload: Workload, spec: PodSpec, taint: Taint) -> bool:
     """For a workload that has nowhere else to go: whether the nodes with this lasting taint are meant for it."""
     kind, duty = kind_of(case, taint), duty_of(case, workload)
-    if kind == "dedicated" or near_miss(case, spec.tolerations, taint) or _asks_for(case, spec, taint):
+    if near_miss(case, spec.tolerations, taint) or _asks_for(case, spec, taint):
         return True
+    if kind == "dedicated":
+        # Costly hardware is kept for the pods that use it, and for what they cannot do without.
+        return not _HARDWARE.search(str(taint)) or duty is not None or _neighbour_tolerates(case, workload, taint)
     if kind == "system":
         return duty is not None or workload.ref.namespace == "kube-system"
     return kind == "control-plane" and duty not in (None, roles.SIBLING, roles.WEBHOOK_BACKEND)
+
+
+def _neighbour_tolerates(case: Case, workload: Workload, taint: Taint) -> bool:
+    """A chart often passes tolerations to its main workload, and forgets its hooks and helpers."""
+    neighbours = (each for ref, each in case.snapshot.workloads.items() if ref.namespace == workload.ref.namespace)
+    specs = (each.template.spec for each in neighbours if not each.is_daemon_set)
+    return any(first_match(spec.tolerations, taint) and not _wants_device(spec) for spec in specs)
+
+
+def _wants_device(spec: PodSpec) -> bool:
+    return any("/" in resource for resource in requests(spec))
 
 
 def _asks_for(case: Case, spec: PodSpec, taint: Taint) -> bool:
@@ -67,4 +85,4 @@ def _asks_for(case: Case, spec: PodSpec, taint: Taint) -> bool:
         return taint.value in spec.node_selector.values() or (
             bool(telling) and case.index.selected(spec) != case.index.all
         )
-    return bool(telling or spec.node_name) or any("/" in resource for resource in requests(spec))
+    return bool(telling or spec.node_name) or _wants_device(spec)

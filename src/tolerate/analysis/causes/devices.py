@@ -40,7 +40,11 @@ def _likelihood(case: Case, life: Life, node: Node, resource: str) -> tuple[bool
     """Nothing says that a node has a device but its plugin, so go by its labels and by where the pod is welcome."""
     lasting = [taint for taint in node.taints if not passes(case, taint)]
     welcome = not any(taint in case.index.untolerated(life.pod.spec.tolerations) for taint in lasting)
-    return _has_signs(node, resource), welcome, any(kind_of(case, taint) == "dedicated" for taint in lasting)
+    return _has_signs(node, resource), welcome, _is_set_aside(case, node)
+
+
+def _is_set_aside(case: Case, node: Node) -> bool:
+    return any(kind_of(case, taint) == "dedicated" for taint in node.taints)
 
 
 def _on(case: Case, life: Life, node: Node, resource: str) -> Steps:
@@ -53,6 +57,13 @@ def _on(case: Case, life: Life, node: Node, resource: str) -> Steps:
         reason = "no device plugin was found"
         remedy = Remedy(
             "install", life.subject, f"Install the device plugin for {resource}, and add nodes that have it."
+        )
+    elif not (
+        _has_signs(node, resource) or _is_set_aside(case, node) or case.index.selected(daemon_spec(plugin)) & here
+    ):
+        reason = "none seems to have the device"
+        remedy = Remedy(
+            "add-nodes", life.owner, f"Add nodes that have {resource}, with the labels that {plugin.ref} selects."
         )
     elif pod and pod.ready:
         reason = f"{plugin.ref} runs on {node.name}, but finds none"

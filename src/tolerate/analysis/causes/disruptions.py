@@ -4,21 +4,22 @@ import re
 
 from tolerate.analysis.causes.case import Case, Lead, Steps, clock, latest, quote, timeline
 from tolerate.analysis.causes.cures import follows, kubectl, may_tolerate, tolerate
-from tolerate.analysis.causes.lives import Life
+from tolerate.analysis.causes.lives import Life, signs_of_drain
 from tolerate.analysis.causes.node_health import is_dead
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
 from tolerate.analysis.causes.timers import timers_on
-from tolerate.model.base import Ref
-from tolerate.model.diagnoses import Diagnosis
+from tolerate.model.diagnoses import Certainty, Diagnosis
 from tolerate.model.events import Event
 from tolerate.model.findings import Remedy
 from tolerate.model.pods import Pod
-from tolerate.model.wording import some
+from tolerate.model.taints import NO_SCHEDULE, Taint
+from tolerate.rules.matching import first_match
 
 _NO_CURE = "A toleration would not prevent this."
 _BY_KUBELET = re.compile(r"low on resource|node had condition|ephemeral|emptydir|exceed", re.I)
 _LOW_ON = re.compile(r"low on resource: \[?([\w-]+)|condition: \[(\w+)")
 _REFUSALS = re.compile(r"OutOf.+|NodeAffinity|NodePorts|Taint\w*|UnexpectedAdmissionError|PodOS\w+")
+_DISK_PRESSURE = Taint("node.kubernetes.io/disk-pressure", "", NO_SCHEDULE)
 _SHUTDOWNS = ("Terminated", "Shutdown", "NodeShutdown")
 
 
@@ -41,6 +42,9 @@ def kubelet_eviction(case: Case, life: Life) -> Steps:
         text = f"Free or add {resource} on the node, and give the pod a request and a limit that match its use."
     else:
         why, text = "it broke a limit of its own", f"Raise its {resource} limit, or make it use less."
+    if not life.is_daemon and (blanket := first_match(life.pod.spec.tolerations, _DISK_PRESSURE)):
+        evidence.append(f"its toleration {blanket} matches the pressure taints, so each replacement can land there too")
+        text += " Narrow that toleration, so that replacements go elsewhere."
     yield Diagnosis(
         code="evicted-by-kubelet",
         severity="warning" if life.gone else "error",
@@ -81,7 +85,7 @@ def preemption(case: Case, life: Life) -> Steps:
     priority = life.pod.spec.priority or 0
     neighbours = case.snapshot.pods_on.get(life.pod.spec.node_name, ()) if life.pod.spec.node_name else ()
     higher = [pod for pod in neighbours if (pod.spec.priority or 0) > priority]
-    named = [pod for pod in case.snapshot.pods if event and _names(event, pod)]
+    named = [pod for pod in (*neighbours, *case.snapshot.pods_on.get("", ())) if event and _names(event, pod)]
     for pod in named or [pod for pod in higher if not case.workload_of(pod).is_daemon_set][:2]:
         rank = f"priority {pod.spec.priority} ({pod.spec.priority_class_name or 'no class'})"
         evidence.append(f"{pod.ref} {'took its place' if named else 'runs there'}, with {rank} against its {priority}")
@@ -101,32 +105,29 @@ def _names(event: Event, pod: Pod) -> bool:
 
 
 def drain(case: Case, life: Life) -> Steps:
-    event = latest(life.events, "Evicted", "ScaleDown", "Descheduled", "RemovePodsViolatingNodeTaints")
-    if event or life.disruption.reason == "EvictionByEvictionAPI":
-        yield _drained(case, life, event, recorded=True)
+    if life.disruption.reason == "EvictionByEvictionAPI" or (life.removal and not life.evicted_by_taint):
+        yield _drained(case, life, "proven")
 
 
-def _drained(case: Case, life: Life, event: Event | None, *, recorded: bool) -> Diagnosis:
-    taints = life.node.scheduling_taints if life.node else ()
-    barring = [t for t in taints if kind_of(case, t) == "draining" or (event and t.key in event.message)]
+def _drained(case: Case, life: Life, certainty: Certainty) -> Diagnosis:
+    event = life.removal
     by = f" by {event.source.component}" if event and event.source.component else ""
-    of_node = case.events.get(Ref("Node", "", life.pod.spec.node_name), ())
+    evidence = [*timeline((life.deleted_at, "deleted")), *quote(event), *signs_of_drain(case, life)]
+    if life.disruption.reason:
+        evidence.append(f"its DisruptionTarget condition says {life.disruption.reason}")
+    if event and life.node and "descheduler" in event.message:
+        barring = [taint for taint in life.node.taints if not first_match(life.pod.spec.tolerations, taint)]
+        evidence += [f"a descheduler may act on {taint}, which it does not tolerate" for taint in barring]
     return Diagnosis(
         code="drained",
         severity="warning",
-        certainty="proven" if recorded else "inferred",
+        certainty=certainty,
         subject=life.subject,
         message=(
-            f"Evicted from {life.node_name}{by} through the Eviction API, as in a drain or scale-down. "
-            "No taint did this."
+            f"Evicted from {life.node_name}{by} through the Eviction API, as in a drain, scale-down or "
+            "consolidation. That is no taint eviction."
         ),
-        evidence=(
-            *timeline((life.deleted_at, "deleted")),
-            *quote(event),
-            *filter(None, [life.disruption.reason]),
-            *quote(latest(of_node, "DisruptionTerminating", "ScaleDown", "NodeNotSchedulable")),
-            *([f"the node has {some(barring)}"] if barring else []),
-        ),
+        evidence=tuple(evidence),
         remedy=Remedy(
             "add-budget",
             life.owner,
@@ -159,8 +160,8 @@ def deletion(case: Case, life: Life) -> Steps:
         return
     if node and is_dead(case, node):
         yield Lead(node.ref)
-    elif node and not life.is_daemon and any(kind_of(case, taint) == "draining" for taint in node.scheduling_taints):
-        yield _drained(case, life, None, recorded=False)
+    elif signs_of_drain(case, life):
+        yield _drained(case, life, "inferred")
         return
     if deadline and (case.snapshot.now - deadline).total_seconds() > 60:
         yield Diagnosis(
@@ -173,9 +174,7 @@ def deletion(case: Case, life: Life) -> Steps:
             ),
         )
         return
-    makers = [life.workload.ref, *(child.ref for child in life.workload.children)] if life.workload else []
-    own = [e for ref in makers for e in case.events.get(ref, ()) if life.pod.name in e.message.split()]
-    event = latest(own, "SuccessfulDelete")
+    event = latest(life.events, "SuccessfulDelete")
     by = "Its own controller deleted it, as in a rollout or scale-down" if event else "It was deleted"
     yield Diagnosis(
         code="deleted",

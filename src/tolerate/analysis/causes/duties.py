@@ -86,8 +86,8 @@ def removers(case: Case, taint: Taint) -> list[Workload]:
     agents = serving(case.daemon_sets, taint.key.partition("/")[0]) if ".csi." in taint.key else []
     agents = agents or serving(case.daemon_sets, taint.key)
     agents = agents or [w for w in case.daemon_sets if any(t.key == taint.key for t in w.template.spec.tolerations)]
-    if not agents and re.search("cni|cilium|network", taint.key):
-        agents = doing(case, roles.POD_NETWORK)
+    if not agents and re.search("cni|cilium|network|csi|agent-not-ready", taint.key):
+        agents = doing(case, roles.CSI_NODE if "csi" in taint.key else roles.POD_NETWORK)
     central = [w for w in called(everything, r"operator|istiod|karpenter") if not w.is_daemon_set]
     return agents + serving(central, taint.key) + (called(central, "istiod") if "istio" in taint.key else [])
 

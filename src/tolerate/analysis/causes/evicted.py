@@ -8,7 +8,6 @@ from tolerate.analysis.causes.lives import GUARD_REASON, Life
 from tolerate.analysis.causes.stale_timer import SLACK, stale_timer
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
 from tolerate.analysis.causes.timers import Timer, cure, explain_timer, moments, timer_for, timers_on
-from tolerate.analysis.sunk import compute_nodes
 from tolerate.model.base import Ref, condition
 from tolerate.model.diagnoses import Certainty, Diagnosis
 from tolerate.model.findings import Remedy
@@ -70,7 +69,7 @@ def _gone_since(case: Case, life: Life) -> tuple[Timer, str] | None:
         )
         sign = "; ".join([*since, f"an outage brings {UNREACHABLE} or {NOT_READY}, and recovery removes it"])
         signs += [(Taint(key, "", NO_EXECUTE), sign) for key in (UNREACHABLE, NOT_READY)]
-    if name in compute_nodes(case.snapshot):
+    if name in case.lockable:
         signs.append((LOCK, f"{name} is a SUNK compute node, which is locked only while a Slurm job runs"))
     return next(((timer, sign) for taint, sign in signs if (timer := timer_for(life, taint))), None)
 
@@ -83,6 +82,8 @@ def _by(case: Case, life: Life, timer: Timer, certainty: Certainty, more: tuple[
     # Without its workload, a pod that is gone leaves no tolerations to read.
     reason = f"it {timer}" if life.workload else f"the node had the taint {timer.taint}"
     message = f"Evicted from {life.node_name}: {reason}."
+    if life.workload is None and certainty == "inferred":
+        more += ("nothing is left of its tolerations, so a taint that has gone since could be to blame instead",)
     if not present:
         message += " The taint has gone since." if node else " That node is not among those read."
     if not life.gone and node and not node.ready and kind_of(case, timer.taint) == "dead":

@@ -2,11 +2,14 @@
 
 from tolerate.analysis.causes import autoscaler
 from tolerate.analysis.causes.case import Case, Steps
+from tolerate.analysis.causes.duties import duty_of
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.obstacles import said_of
 from tolerate.analysis.causes.taint_kinds import COMPUTE_TYPE, is_fargate
+from tolerate.analysis.roles import AUTOSCALER
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
+from tolerate.model.karpenter import NodePool
 
 
 def fargate(case: Case, life: Life) -> Steps:
@@ -29,6 +32,9 @@ def fargate(case: Case, life: Life) -> Steps:
     if pod.spec.scheduler_name == "fargate-scheduler":
         reason, text = "Fargate took it, and has made no node for it", "Correct what the Event names."
     elif not (all(map(is_fargate, nodes)) and (nodes or wants_ec2)):
+        return
+    elif case.snapshot.all(NodePool) and life.workload and duty_of(case, life.workload) is not AUTOSCALER:
+        # Karpenter is there to make EC2 nodes for it.
         return
     elif wants_ec2:
         reason = f"its annotation {COMPUTE_TYPE}: ec2 keeps it off Fargate, and there is no EC2 node"

@@ -35,29 +35,30 @@ def barriers(case: Case, workload: Workload, among: NodeSet = EVERYWHERE) -> Bar
 
 def lingering(case: Case, workload: Workload, found: Barriers) -> NodeSet:
     """Where its pod predates a NoSchedule taint, and so runs until it next restarts."""
-    if not found:
-        return 0
-    hosts = case.index.named(pod.spec.node_name for pod in workload.pods)
     evicting = union(nodes for taint, nodes in found.items() if taint.effect == NO_EXECUTE)
-    return union(found.values()) & hosts & ~evicting
+    pods = (case.pod_on(workload, name) for name in case.index.names(union(found.values()) & ~evicting))
+    return case.index.named(pod.spec.node_name for pod in pods if pod)
 
 
-def gaps(case: Case, workload: Workload, among: NodeSet = EVERYWHERE, *, asked: bool = True) -> Steps:
-    """`asked` means that someone misses it there. Otherwise a gap that is usually meant is only noted."""
+def gaps(
+    case: Case, workload: Workload, among: NodeSet = EVERYWHERE, *, asked: bool = True, explained: bool = False
+) -> Steps:
+    """`asked` means that someone misses it there, and `explained` that another fault may be what they saw."""
     found = barriers(case, workload, among)
-    sorts = _sorted(case, workload, found)
-    staying = lingering(case, workload, found)
-    basic = duty_of(case, workload) in BASICS
+    sorts, staying = _sorted(case, workload, found), lingering(case, workload, found)
+    duty = duty_of(case, workload)
     if unwanted := _within(sorts["unwanted"], ~staying):
         # A device plugin is missed only on nodes that have its device.
-        certain = asked or duty_of(case, workload) is not DEVICE_PLUGIN or unwanted.keys() & set(case.scenario.taints)
+        certain = asked or duty is not DEVICE_PLUGIN or unwanted.keys() & set(case.scenario.taints)
         yield _kept_off(case, workload, unwanted, "error" if certain else "warning")
-    if reserved := _within(sorts["control-plane"], ~staying):
-        yield _kept_off(case, workload, reserved, "warning" if asked or basic else "info")
     if doomed := _within(sorts["unwanted"] | sorts["control-plane"], staying):
         yield _until_restart(case, workload, doomed, "error" if _within(sorts["unwanted"], staying) else "warning")
-    if asked and (passing := _within(sorts["passing"], ~staying)):
+    if passing := _within(sorts["passing"], ~staying if asked else 0):
         yield from _node_unfit(case, workload, passing)
+    if reserved := _within(sorts["control-plane"], ~staying):
+        # Most agents are not meant for the control plane, so this is the answer only where there is no other.
+        missed = (asked or duty in BASICS) and not (explained or passing)
+        yield _kept_off(case, workload, reserved, "warning" if missed else "info")
     if asked and (foreign := _within(sorts["foreign"], ~staying)):
         yield _foreign(case, workload, foreign)
 

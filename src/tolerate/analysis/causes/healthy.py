@@ -75,6 +75,8 @@ def _why_here(life: Life) -> Iterator[str]:
                 f"{taint} on {life.node_name} evicts nothing: the pod was there first, or was bound by nodeName. "
                 "The scheduler would not put a replacement there"
             )
+    if waited := latest(life.events, "FailedScheduling"):
+        yield f"it had to wait at first, which is over: {waited.message[:200]}"
     if latest(life.events, "TaintManagerEviction"):
         yield "the Event TaintManagerEviction says Cancelling deletion: a timer was stopped, and nothing was evicted"
 

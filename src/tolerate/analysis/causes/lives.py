@@ -9,7 +9,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from tolerate.analysis.causes.case import LONG_AGO, Case, latest
+from tolerate.analysis.causes.case import LONG_AGO, Case, latest, quote
+from tolerate.analysis.causes.taint_kinds import kind_of
 from tolerate.model.base import Condition, Metadata, Ref, condition
 from tolerate.model.events import Event
 from tolerate.model.nodes import Node
@@ -18,16 +19,11 @@ from tolerate.model.workloads import Workload
 from tolerate.rules.admission import new_pod
 
 GUARD_REASON = "EvictedByTaint"
-# The reasons of the Events that say that something other than its own controller removed a pod.
-REMOVALS = (
-    GUARD_REASON,
-    "Evicted",
-    "Preempted",
-    "Preempting",
-    "ScaleDown",
-    "Descheduled",
-    "RemovePodsViolatingNodeTaints",
-)
+# What the kubelet, Karpenter, the scheduler and Cluster Autoscaler record when they remove a pod.
+_REMOVALS = (GUARD_REASON, "Evicted", "Preempted", "Preempting", "ScaleDown")
+# What is recorded on a node that is being emptied.
+_DRAINS = ("NodeNotSchedulable", "DisruptionTerminating", "ScaleDown", "SpotInterrupted", "CordonAndDrain")
+_DRAIN_TIME = timedelta(minutes=30)
 _ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
 
 
@@ -73,8 +69,13 @@ class Life:
         return bool(recorded) or self.disruption.reason == "DeletionByTaintManager"
 
     @property
+    def removal(self) -> Event | None:
+        """The record of its removal by anything but its own controller."""
+        return next((event for event in reversed(self.events) if _is_removal(event)), None)
+
+    @property
     def was_removed(self) -> bool:
-        return self.evicted_by_taint or latest(self.events, *REMOVALS) is not None
+        return self.evicted_by_taint or self.removal is not None
 
     @property
     def bound_at(self) -> datetime | None:
@@ -93,7 +94,7 @@ class Life:
     def deleted_at(self) -> datetime | None:
         if deadline := self.pod.metadata.deletion_timestamp:
             return deadline - timedelta(seconds=min(self.grace, (deadline - LONG_AGO).total_seconds()))
-        event = self.marked or latest(self.events, *REMOVALS) or latest(self.events, "Killing")
+        event = self.marked or self.removal or latest(self.events, "SuccessfulDelete") or latest(self.events, "Killing")
         return event.time if event else self.disruption.last_transition_time
 
     @cached_property
@@ -125,7 +126,7 @@ class Lives:
             return None
         workload = case.workload_of(heir) if heir else self._maker(ref)
         # Of several pods by this name, the last that was removed is the one to explain.
-        ends = [event.time or LONG_AGO for event in events if _is_marking(event) or event.reason in REMOVALS]
+        ends = [event.time or LONG_AGO for event in events if _is_removal(event)]
         if ends:
             events = [e for e in events if e.reason != "Scheduled" or (e.time or LONG_AGO) <= ends[-1]]
         spec = new_pod(case.snapshot, workload).spec if workload else PodSpec()
@@ -138,8 +139,8 @@ class Lives:
         """The pods that were removed and are gone, by workload, the latest first."""
         found: dict[Ref | None, list[Life]] = defaultdict(list)
         for ref, events in self._case.events.items():
-            removal = ref.kind == "Pod" and any(_is_marking(e) or e.reason in REMOVALS for e in events)
-            if removal and (life := self.before(ref)) and life.was_removed:
+            removal = ref.kind == "Pod" and any(_is_removal(event) or event.reason == "Killing" for event in events)
+            if removal and (life := self.before(ref)) and (life.was_removed or signs_of_drain(self._case, life)):
                 found[life.workload.ref if life.workload else None].append(life)
         for lives in found.values():
             lives.sort(key=lambda life: life.deleted_at or LONG_AGO, reverse=True)
@@ -170,7 +171,27 @@ def _is_marking(event: Event) -> bool:
     return event.reason == "TaintManagerEviction" and event.message.startswith("Marking")
 
 
+def _is_removal(event: Event) -> bool:
+    # The descheduler gives its strategy as the reason.
+    return _is_marking(event) or event.reason in _REMOVALS or "sigs.k8s.io/descheduler" in event.message
+
+
+def signs_of_drain(case: Case, life: Life) -> tuple[str, ...]:
+    """That its node was being emptied when it was deleted. A drain leaves no Event of its own on a pod."""
+    deleted = life.deleted_at
+    if life.is_daemon or deleted is None or latest(life.events, "SuccessfulDelete"):
+        return ()
+    of_node = case.events.get(Ref("Node", "", life.pod.spec.node_name), ())
+    recent = [event for event in of_node if event.time and deleted - _DRAIN_TIME <= event.time <= deleted]
+    taints = [
+        taint for taint in (life.node.scheduling_taints if life.node else ()) if kind_of(case, taint) == "draining"
+    ]
+    return (*quote(latest(recent, *_DRAINS)), *(f"the node has the taint {taint}" for taint in taints))
+
+
 def _is_about(event: Event, pod: Pod) -> bool:
+    if event.involved_object.kind != "Pod":
+        return not pod.active
     if event.involved_object.uid and pod.metadata.uid:
         return event.involved_object.uid == pod.metadata.uid
     if pod.active and (_is_marking(event) or event.reason == GUARD_REASON):

@@ -41,18 +41,27 @@ def near_miss(case: Case, tolerations: Tolerations, taint: Taint) -> NearMiss | 
 
 
 def _shadowed(tolerations: Tolerations, match: Toleration, taint: Taint) -> NearMiss | None:
-    lasting = first_match(tuple(each for each in tolerations if each.toleration_seconds is None), taint)
-    if taint.effect != NO_EXECUTE or match.toleration_seconds is None or lasting is None:
+    seconds = match.toleration_seconds
+    if taint.effect != NO_EXECUTE or seconds is None:
         return None
-    text = f"its toleration {lasting} is shadowed by {match}, which comes earlier, and only the first match counts"
-    return NearMiss(code="toleration-shadowed", text=text)
+    longer = tuple(each for each in tolerations if each.toleration_seconds is None or each.toleration_seconds > seconds)
+    if hidden := first_match(longer, taint):
+        text = f"its toleration {hidden} is shadowed by {match}, which comes earlier, and only the first match counts"
+        return NearMiss(code="toleration-shadowed", text=text, slip=hidden.toleration_seconds is None)
+    return next(filter(None, (_renamed(each, taint) for each in tolerations)), None)
+
+
+def _renamed(toleration: Toleration, taint: Taint) -> NearMiss | None:
+    if frozenset((toleration.key, taint.key)) not in _RENAMED:
+        return None
+    text = f"it tolerates {toleration.key}, but these nodes use the key {taint.key} for the same thing"
+    return NearMiss(code="toleration-retired-key", text=text, slip=False, renamed=True)
 
 
 def _compare(case: Case, toleration: Toleration, taint: Taint) -> NearMiss | None:
     key, value = toleration.key, toleration.value
-    if frozenset((key, taint.key)) in _RENAMED:
-        text = f"it tolerates {key}, but these nodes use the key {taint.key}, another name for the same thing"
-        return NearMiss(code="toleration-retired-key", text=text, slip=False, renamed=True)
+    if renamed := _renamed(toleration, taint):
+        return renamed
     if passes(case, taint):
         return None
     if matches(replace(toleration, effect=""), taint):

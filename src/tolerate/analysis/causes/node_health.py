@@ -1,19 +1,22 @@
 """What is wrong with a node itself: it is dead, never finished starting, is short of something, or is being drained."""
 
 import re
+from collections.abc import Iterator
 from datetime import datetime
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, clock
+from tolerate.analysis.causes.case import Case, Lead, Steps, clock, latest, quote
 from tolerate.analysis.causes.cures import kubectl
 from tolerate.analysis.causes.duties import removers
 from tolerate.analysis.causes.taint_kinds import UNINITIALIZED, kind_of
 from tolerate.model.base import condition
+from tolerate.model.budgets import PodDisruptionBudget
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
 from tolerate.model.nodes import Node
-from tolerate.model.taints import NO_SCHEDULE, NOT_READY, UNREACHABLE, Taint
+from tolerate.model.taints import NO_SCHEDULE, NOT_READY, PREFER_NO_SCHEDULE, UNREACHABLE, Taint
 from tolerate.model.wording import some
 from tolerate.rules.admission import daemon_spec
+from tolerate.rules.selecting import selects
 
 _NETWORK = re.compile(r"network ?plugin|\bcni\b|NetworkReady=false", re.I)
 _PRESSURES = {"DiskPressure": "disk (ephemeral-storage)", "MemoryPressure": "memory", "PIDPressure": "process IDs"}
@@ -86,6 +89,9 @@ def _waiting_for(case: Case, node: Node, taint: Taint) -> Steps:
     agents = removers(case, taint)
     # One that does not select this node is to blame only if none does.
     agents = [w for w in agents if not w.is_daemon_set or case.index.selected(daemon_spec(w)) & here] or agents
+    if not agents and taint.key != UNINITIALIZED:
+        # Whatever it is called, an agent that runs in spite of the taint and fails is the best suspect.
+        agents = [each for each in case.daemon_sets if (pod := case.pod_on(each, node.name)) and not pod.ready]
     leads = []
     for agent in agents:
         # A cloud controller serves every node from wherever it runs, even as a DaemonSet.
@@ -104,7 +110,8 @@ def _waiting_for(case: Case, node: Node, taint: Taint) -> Steps:
         blame = some([agent.ref for agent in agents])
         reason, cure = (
             f"{blame} runs, but has not cleared it",
-            f"Read the logs of {blame}, and check that it may patch nodes.",
+            f"Read the logs of {blame}, and check that it may patch nodes. If no agent is meant to clear it, "
+            "take it off the pool.",
         )
     else:
         reason, cure = (
@@ -154,19 +161,31 @@ def _pressure(case: Case, node: Node) -> Steps:
 
 
 def _draining(case: Case, node: Node) -> Steps:
-    if taints := [taint for taint in _taints(case, node, "draining") if taint.effect != "PreferNoSchedule"]:
-        cordoned = node.spec.unschedulable and len(taints) == 1
-        text = (
-            "Uncordon it if the work on it is done." if cordoned else "Let it go, and see that other nodes have room."
-        )
-        yield Diagnosis(
-            code="node-draining",
-            severity="warning",
-            subject=str(node.ref),
-            message=(
-                f"Node {node.name} is {'cordoned' if cordoned else 'being taken out of service'}, "
-                "so it takes no new pods."
-            ),
-            evidence=_carries(node, taints),
-            remedy=Remedy("review", str(node.ref), text, kubectl("describe", node.ref)),
-        )
+    taints = [taint for taint in _taints(case, node, "draining") if taint.effect != PREFER_NO_SCHEDULE]
+    if not taints:
+        return
+    cordoned = node.spec.unschedulable and len(taints) == 1
+    state = "cordoned" if cordoned else "being taken out of service"
+    text = "Uncordon it if the work on it is done." if cordoned else "Let it go, and see that other nodes have room."
+    holds = (
+        *_budgets(case, node),
+        *quote(latest(case.events.get(node.ref, ()), "FailedDraining", "DisruptionBlocked")),
+    )
+    yield Diagnosis(
+        code="node-draining",
+        severity="warning",
+        certainty="inferred" if holds else "proven",
+        subject=str(node.ref),
+        message=f"Node {node.name} is {state}, so it takes no new pods." + " Its drain may be held up." * bool(holds),
+        evidence=_carries(node, taints) + holds,
+        remedy=Remedy("review", str(node.ref), text, kubectl("describe", node.ref)),
+    )
+
+
+def _budgets(case: Case, node: Node) -> Iterator[str]:
+    pods = [pod for pod in case.snapshot.pods_on.get(node.name, ()) if not case.workload_of(pod).is_daemon_set]
+    for budget in case.snapshot.all(PodDisruptionBudget):
+        selector = budget.spec.selector
+        neighbours = (pod for pod in pods if pod.active and pod.namespace == budget.namespace)
+        if covered := [pod.name for pod in neighbours if selector and selects(selector.requirements, pod.labels)]:
+            yield f"{budget.ref} covers {some(covered)}, still there"

@@ -81,7 +81,8 @@ def lacks_device(case: Case, nodes: NodeSet, resource: str) -> bool:
 
 def said_of(life: Life) -> tuple[str, ...]:
     """What the scheduler and the autoscalers last said."""
-    by_source = {event.source.component: event for event in life.events if event.reason == "FailedScheduling"}
+    # Karpenter uses the same reason as the scheduler, whose message starts with its count of nodes.
+    by_source = {event.message.startswith("0/"): event for event in life.events if event.reason == "FailedScheduling"}
     said = [line for event in by_source.values() for line in quote(event)]
     if not said and (message := condition(life.pod.status.conditions, "PodScheduled").message):
         said.append(f"the scheduler says: {message[:500]}")

@@ -17,6 +17,7 @@ from tolerate.rules.admission import new_pod
 from tolerate.rules.matching import first_match
 
 _INSTEAD = {
+    "dedicated": "Add a general pool: these nodes are kept for pods that use their hardware.",
     "control-plane": "Add worker nodes. On a cluster that is meant to have none, remove the control-plane taint.",
     "system": "Add a pool for applications: these nodes are kept for system add-ons.",
     "foreign": "Add ordinary nodes: these run another system or architecture, or no ordinary pods at all.",

@@ -104,7 +104,7 @@ def _fits(life: Life, node: Node, timer: Timer, bound: datetime, deleted: dateti
         return False
     if on_arrival:
         return bound <= recovered + _TAINT_LAG
-    return life.evicted_by_taint and started <= recovered
+    return life.evicted_by_taint and started <= recovered + (_TAINT_LAG if timers_on(life) else timedelta())
 
 
 def _has_the_fix(node: Node) -> bool:

@@ -133,9 +133,7 @@ def cure(case: Case, life: Life, timer: Timer) -> Remedy:
         and not passes(case, other)
         and not tolerates_for_ever(spec.tolerations, other)
     )
-    # The taint may have gone, but its node is still no place to stay.
-    refuges = case.index.selected(spec) & ~barred & ~case.index.named([life.pod.spec.node_name])
-    cornered = not refuges and may_tolerate(case, workload, spec, taint)
+    cornered = not case.index.selected(spec) & ~barred and may_tolerate(case, workload, spec, taint)
     if workload.is_daemon_set or cornered or (miss and miss.slip) or (taint == LOCK and workload.ref in case.roles):
         return tolerate(case, workload, [taint])
     if timer.toleration and not timer.toleration.key:
