@@ -1,0 +1,106 @@
+from dataclasses import dataclass, replace
+from functools import partial
+
+import click
+
+from tolerate.analysis.scenario import Scenario, scenario_for
+from tolerate.analysis.verify import verify
+from tolerate.analysis.verify_endpoints import Endpoints
+from tolerate.analysis.verify_evictions import EVENT_REASONS
+from tolerate.analysis.verify_probes import probe, skipped_probes
+from tolerate.cli.options import group, node_options, taints_argument
+from tolerate.cli.output import Output, output_options
+from tolerate.cli.source import Source, source_options
+from tolerate.clients.pod_exec import run_in_pod
+from tolerate.model.base import Object
+from tolerate.model.errors import InputError
+from tolerate.model.events import Event
+from tolerate.model.kinds import IMPACT_KINDS
+from tolerate.model.pods import Pod
+from tolerate.model.services import EndpointSlice
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.taints import Taint
+from tolerate.model.verification import Check
+from tolerate.report.verify import render_verify
+
+
+@dataclass(frozen=True)
+class Probing:
+    probe_pod: str | None
+    container: str | None
+    no_probe: bool
+
+    def __post_init__(self) -> None:
+        if self.no_probe and (self.probe_pod or self.container):
+            raise InputError("--no-probe enters no pod, so leave out --probe-pod and -c.")
+
+    def run(self, source: Source, snapshot: Snapshot, scenario: Scenario) -> tuple[Check, ...] | None:
+        if self.no_probe:
+            return None
+        if source.files:
+            return skipped_probes("With -f nothing is contacted. Give --no-probe to do without.")
+        if Pod in snapshot.unread:
+            return skipped_probes("No pods were read.")
+        named = None
+        if self.probe_pod:
+            named = source.find(self.probe_pod, {*snapshot.workloads, *(pod.ref for pod in snapshot.pods)})
+        return probe(snapshot, scenario, partial(run_in_pod, source.connection), named, self.container)
+
+
+probing_options = group(
+    "probing",
+    Probing,
+    probe_pod=click.option(
+        "--probe-pod", metavar="REF", help="Test exec and DNS in this pod, or one of this workload."
+    ),
+    container=click.option("-c", "--container", help="The container to test them in."),
+    no_probe=click.option("--no-probe", is_flag=True, help="Enter no pod, and do not count that as unseen."),
+)
+
+
+@click.command("verify")
+@taints_argument()
+@node_options
+@probing_options
+@output_options
+@source_options
+def command(
+    taints: tuple[Taint, ...],
+    selector: str | None,
+    nodes: tuple[str, ...],
+    probing: Probing,
+    output: Output,
+    source: Source,
+) -> None:
+    """Check that node agents, DNS, webhooks and exec work under the taint, and that no system pod is lost.
+
+    \b
+    Examples:
+      tolerate verify sunk
+      tolerate verify gpu=true:NoExecute --probe-pod Pod/research/trainer-0 -c main
+    """
+    snapshot = read_for_verify(source)
+    scenario = scenario_for(snapshot, taints, selector, nodes)
+    report = verify(snapshot, scenario, probing.run(source, snapshot, scenario), source.namespace)
+    output.finish(report, render_verify, source)
+
+
+def read_for_verify(source: Source) -> Snapshot:
+    """Events and EndpointSlices are many, so only those that a check needs are asked for."""
+    snapshot = source.read(IMPACT_KINDS)
+    if source.files:
+        return snapshot
+    from tolerate.clients.kube import ApiError
+
+    selectors: dict[type[Object], list[str]] = {
+        Event: [f"reason={reason}" for reason in EVENT_REASONS],
+        EndpointSlice: [""] if Endpoints(snapshot).need_slices() else [],
+    }
+    objects, unread = dict(snapshot.objects), dict(snapshot.unread)
+    for kind, fields in selectors.items():
+        try:
+            lists = [source.api.list(kind.path(), kind, {"fieldSelector": each})[0] for each in fields]
+            objects[kind] = [item for items in lists for item in items]
+        except ApiError as error:
+            unread[kind] = str(error)
+    return replace(snapshot, objects=objects, unread=unread)
