@@ -1,0 +1,243 @@
+"""Keeps system workloads tolerant.
+
+A change leads to a review of its namespace, which is cheap. A workload that has lost what it had is repaired from
+that alone. Whether any other needs the toleration takes a survey of the cluster, which is made only when that
+workload or the nodes have changed.
+"""
+
+import gc
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from tolerate.analysis.fix import is_safe_from
+from tolerate.analysis.roles import Roles, roles_of
+from tolerate.analysis.tolerations import lacking
+from tolerate.analysis.unfinished import is_unfinished
+from tolerate.apply.plan import Applier
+from tolerate.clients.kube import Api
+from tolerate.guard import metrics
+from tolerate.guard.duty import Duty, Taints, plan_restoring, tolerates_by_key
+from tolerate.guard.events import Events
+from tolerate.guard.mirror import Mirror
+from tolerate.guard.pacing import Pacing
+from tolerate.guard.tasks import Tasks
+from tolerate.model.base import Object, Ref
+from tolerate.model.controllers import Controller
+from tolerate.model.nodes import Node
+from tolerate.model.plans import Plan, Step
+from tolerate.model.pods import Pod
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.taints import Taint
+from tolerate.model.wording import some
+from tolerate.model.workloads import Workload
+
+# Pods change all the time, so their news is gathered for this long.
+_GATHER_PODS = 0.5
+_GATHER_NODES = 2
+# Room on other nodes changes with every pod, so what depends on it is judged again only this often.
+_RESYNC = 60
+
+
+@dataclass
+class Case:
+    """What is remembered of one system workload."""
+
+    uid: str
+    # The taints that its template has been seen to tolerate by their keys.
+    had: set[Taint] = field(default_factory=set)
+    pacing: Pacing = field(default_factory=Pacing)
+    # Its state when it was last planned. Planning it again would give the same answer.
+    planned_as: object = None
+    busy: bool = False
+
+
+class Keeper:
+    """All its state belongs to the thread that calls `run`. Other threads send it messages."""
+
+    def __init__(self, api: Api, mirror: Mirror, duty: Duty, events: Events, tasks: Tasks) -> None:
+        self._api, self._mirror, self._duty, self._events, self._tasks = api, mirror, duty, events, tasks
+        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._cases: dict[str, dict[Ref, Case]] = defaultdict(dict)
+        self._due: dict[str, float] = {}
+        self._resync_at = 0.0
+        self._jobs, self._surveying = 0, False
+        self._to_survey: dict[Ref, Case] = {}
+        # Learnt before any watch starts, so that no strip can come first.
+        for namespace in duty.taints_in:
+            self._open_cases(namespace)
+
+    def notice(self, old: Object | None, new: Object | None) -> None:
+        item = new or old
+        assert item
+        if isinstance(item, Node):
+            if not (isinstance(old, Node) and isinstance(new, Node) and _placement(old) == _placement(new)):
+                self._inbox.put(partial(self._nodes_changed, item))
+        elif taints := self._duty.taints_in.get(item.namespace):
+            if isinstance(new, Pod):
+                if new.active and lacking(new.spec.tolerations, taints):
+                    self._inbox.put(partial(self._review_in, item.namespace, _GATHER_PODS))
+            elif not isinstance(item, Pod):
+                same_spec = isinstance(old, Controller) and isinstance(new, Controller) and old.spec == new.spec
+                self._inbox.put(partial(self._review_in, item.namespace, _GATHER_PODS if same_spec else 0))
+
+    def run(self) -> None:
+        while not self._tasks.stop.is_set():
+            self._read_inbox(min(self._resync_at, *self._due.values(), time.monotonic() + 0.2))
+            if time.monotonic() >= self._resync_at:
+                self._resync()
+            for namespace in [name for name, due in self._due.items() if due <= time.monotonic()]:
+                del self._due[namespace]
+                self._review(namespace)
+            if self._to_survey and not self._surveying:
+                cases, self._to_survey, self._surveying = self._to_survey, {}, True
+                self._start(cases, partial(self._survey, cases), survey=True)
+        # A change in place must not be left half made.
+        while self._jobs and not self._tasks.fault:
+            self._read_inbox(time.monotonic() + 0.2)
+
+    def _read_inbox(self, until: float) -> None:
+        try:
+            self._inbox.get(timeout=max(until - time.monotonic(), 0))()
+        except Empty:
+            return
+        for _ in range(self._inbox.qsize()):
+            self._inbox.get()()
+
+    def _review_in(self, namespace: str, seconds: float) -> None:
+        self._due[namespace] = min(self._due.get(namespace, math.inf), time.monotonic() + seconds)
+
+    def _nodes_changed(self, node: Node) -> None:
+        self._duty.note_taints(node.taints)
+        self._resync_at = min(self._resync_at, time.monotonic() + _GATHER_NODES)
+
+    def _resync(self) -> None:
+        self._resync_at = time.monotonic() + _RESYNC
+        for namespace, cases in self._cases.items():
+            self._review_in(namespace, 0)
+            for case in cases.values():
+                case.planned_as = None
+        # An error's traceback can hold a whole snapshot in a cycle.
+        gc.collect()
+
+    def _open_cases(self, namespace: str) -> tuple[Snapshot, Roles]:
+        snapshot, known = self._mirror.snapshot(namespace), self._cases[namespace]
+        roles, cases = roles_of(snapshot), {}
+        for workload in self._duty.system_workloads(snapshot, roles):
+            case = known.get(workload.ref) or Case(workload.metadata.uid)
+            if case.uid != workload.metadata.uid:
+                case.uid, case.pacing.generation = workload.metadata.uid, 0
+            case.had.update(taint for taint in self._duty.taints_in[namespace] if tolerates_by_key(workload, taint))
+            cases[workload.ref] = case
+        self._cases[namespace] = cases
+        return snapshot, roles
+
+    def _review(self, namespace: str) -> None:
+        snapshot, roles = self._open_cases(namespace)
+        for ref, case in self._cases[namespace].items():
+            workload, now = snapshot.workloads[ref], time.monotonic()
+            exposed = [taint for taint in self._duty.taints_in[namespace] if not is_safe_from(workload, taint)]
+            if case.busy:
+                continue
+            # Every change looks unfinished while it is being made, so those are left to the next resync.
+            if not exposed and not (case.planned_as is None and is_unfinished(workload)):
+                case.planned_as = "safe"
+                case.pacing.note_result(False, now)
+                continue
+            lost = tuple(taint for taint in exposed if taint in case.had)
+            self._note_revert(workload, case, lost, now)
+            held = now < case.pacing.held_until
+            for moment in (case.pacing.held_until, case.pacing.retry_at):
+                if now < moment:
+                    self._review_in(namespace, moment - now)
+            state = _state(workload), held
+            if state == case.planned_as or now < case.pacing.retry_at:
+                continue
+            case.planned_as, case.busy = state, True
+            if lost:
+                # Its pods are no part of the quarrel, and a Pending one runs once it tolerates the taint.
+                plan = partial(plan_restoring, self._mirror.snapshot, snapshot, roles, ref, lost, pods_only=held)
+                self._start({ref: case}, partial(self._restore, plan))
+            else:
+                self._to_survey[ref] = case
+        self._count_unprotected()
+
+    def _note_revert(self, workload: Workload, case: Case, lost: Taints, now: float) -> None:
+        controller = workload.controller
+        if controller is None or not lacking(controller.template.spec.tolerations, lost):
+            return
+        if seconds := case.pacing.note_revert(controller.metadata.generation, now):
+            message = (
+                f"Its toleration for {some(lost)} was removed {case.pacing.reverts} times in a row, so the guard is "
+                f"backing off for {seconds:.0f} s. Put the toleration where its owner defines the workload."
+            )
+            self._events.record(controller, "RepairBackOff", message, occasion=controller.metadata.generation)
+
+    def _count_unprotected(self) -> None:
+        now = time.monotonic()
+        pacings = [case.pacing for cases in self._cases.values() for case in cases.values()]
+        metrics.UNPROTECTED.labels("backing-off").set(sum(now < pacing.held_until for pacing in pacings))
+        metrics.UNPROTECTED.labels("failed").set(sum(pacing.failures > 0 for pacing in pacings))
+
+    def _start(self, cases: dict[Ref, Case], job: Callable[[], list[Step]], survey: bool = False) -> None:
+        began = time.monotonic()
+        self._jobs += 1
+        self._tasks.start(lambda: self._inbox.put(partial(self._finished, cases, job(), began, survey)))
+
+    def _restore(self, plan: Callable[[], Plan]) -> list[Step]:
+        return self._apply([plan()])
+
+    def _survey(self, refs: Collection[Ref]) -> list[Step]:
+        metrics.SURVEYS.inc()
+        return self._apply(self._duty.survey(self._mirror.snapshot(), refs))
+
+    def _apply(self, plans: Iterable[Plan]) -> list[Step]:
+        steps = []
+        for plan in plans:
+            applier = Applier(self._api, plan)
+            applier.stop = self._tasks.stop
+            steps += applier.run(None)
+        return steps
+
+    def _finished(self, cases: dict[Ref, Case], steps: list[Step], began: float, survey: bool) -> None:
+        self._jobs -= 1
+        self._surveying &= not survey
+        for step in steps:
+            if step.workload:
+                self._report(step, step.workload, cases[step.workload.ref], began)
+        for ref, case in cases.items():
+            case.busy = False
+            self._review_in(ref.namespace, 0)
+
+    def _report(self, step: Step, workload: Workload, case: Case, began: float) -> None:
+        change, subject = step.change, workload.controller or workload.all_pods[0]
+        generation = workload.controller.metadata.generation if workload.controller else 0
+        if change.result == "failed" and self._tasks.stop.is_set():
+            return
+        case.pacing.note_result(change.result == "failed", time.monotonic())
+        if change.result == "failed":
+            metrics.REPAIRS.labels("failed").inc()
+            case.planned_as = None
+            if case.pacing.failures == 1:
+                self._events.record(subject, "RepairFailed", f"Not repaired: {change.reason}", occasion=generation)
+        elif change.result == "patched" and step.edit:
+            metrics.REPAIRS.labels("patched").inc()
+            metrics.REPAIR_SECONDS.observe(time.monotonic() - began)
+            lasting = f" To make it last, {change.to_last}." if change.to_last else ""
+            message = f"Added a toleration for {some(step.protect)}: {change.reason}.{lasting}"
+            self._events.record(subject, "TolerationRestored", message, occasion=generation, warning=False)
+
+
+def _placement(node: Node) -> object:
+    return node.labels, node.scheduling_taints
+
+
+def _state(workload: Workload) -> int:
+    """A digest of what the plan for it depends on."""
+    controller = workload.controller
+    pods = frozenset((pod.metadata.uid, pod.spec.node_name, pod.spec.tolerations) for pod in workload.pods)
+    return hash((workload.metadata.uid, controller and controller.metadata.generation, pods))
