@@ -82,8 +82,7 @@ def policy_manifests(taint: Taint, refs: Iterable[Ref], api_version: str) -> lis
         "failurePolicy": "Ignore",
         "reinvocationPolicy": "IfNeeded",
         "matchConstraints": {"resourceRules": rules},
-        "matchConditions": _named(conditions),
-        "variables": _named(_variables(taint)),
+        "matchConditions": [{"name": name, "expression": expression} for name, expression in conditions.items()],
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": _mutation(taint)}}],
     }
     return [
@@ -114,27 +113,25 @@ def _variables(taint: Taint) -> dict[str, str]:
     )
 
     def template(of: str) -> str:
-        return f"variables.cron ? {of}.spec.jobTemplate.spec.template : {of}.spec.template"
+        return f"cron ? {of}.spec.jobTemplate.spec.template : {of}.spec.template"
 
     return {
         "cron": 'request.kind.kind == "CronJob"',
         "template": template("object"),
         "oldTemplate": f"oldObject == null ? dyn({{}}) : ({template('oldObject')})",
-        "list": "variables.template.spec.?tolerations.orValue([])",
-        "oldList": "variables.oldTemplate.?spec.?tolerations.orValue([])",
-        "matching": f"variables.list.{matching}",
-        "oldMatching": f"variables.oldList.{matching}",
+        "entries": "template.spec.?tolerations.orValue([])",
+        "oldEntries": "oldTemplate.?spec.?tolerations.orValue([])",
+        "matching": f"entries.{matching}",
+        "oldMatching": f"oldEntries.{matching}",
         # A write that leaves the template alone restarts nothing, and the policy must not make it do so.
-        "needed": "(size(variables.matching) == 0 || has(variables.matching[0].tolerationSeconds)) && "
-        "variables.template != variables.oldTemplate",
+        "needed": "(size(matching) == 0 || has(matching[0].tolerationSeconds)) && template != oldTemplate",
         # An entry goes back as and where it was, so that an upgrade that only strips it restarts nothing.
-        "restoring": "size(variables.oldMatching) > 0 && has(variables.oldMatching[0].key) && "
-        "!has(variables.oldMatching[0].tolerationSeconds)",
-        "index": "!variables.restoring ? 0 : (variables.list.map(t, t in variables.oldList && "
-        "variables.oldList.indexOf(t) < variables.oldList.indexOf(variables.oldMatching[0])) + [false]).indexOf(false)",
+        "restoring": "size(oldMatching) > 0 && has(oldMatching[0].key) && !has(oldMatching[0].tolerationSeconds)",
+        "index": "!restoring ? 0 : (entries.map(t, t in oldEntries && "
+        "oldEntries.indexOf(t) < oldEntries.indexOf(oldMatching[0])) + [false]).indexOf(false)",
         # Replacing or recreating a workload drops its undo record too.
         "record": f'oldObject != null && {_record_of("oldObject")} != "" ? {_record_of("oldObject")} : '
-        f'variables.restoring ? "" : {_literal(Record(VERSION, (Added(toleration_for(taint)),)).encode())}',
+        f'restoring ? "" : {_literal(Record(VERSION, (Added(toleration_for(taint)),)).encode())}',
     }
 
 
@@ -142,25 +139,28 @@ def _mutation(taint: Taint) -> str:
     def add(path: str, value: str) -> str:
         return f'[JSONPatch{{op: "add", path: {path}, value: {value}}}]'
 
-    path = f'(variables.cron ? "{CronJob.POD_SPEC}" : "{Deployment.POD_SPEC}") + "/tolerations"'
+    path = f'(cron ? "{CronJob.POD_SPEC}" : "{Deployment.POD_SPEC}") + "/tolerations"'
     ours = _literal(msgspec.to_builtins(toleration_for(taint)))
-    entry = add(f'{path} + "/" + string(variables.index)', f"variables.restoring ? variables.oldMatching[0] : {ours}")
+    entry = add(f'{path} + "/" + string(index)', f"restoring ? oldMatching[0] : {ours}")
     annotations = add('"/metadata/annotations"', "{}")
-    record = add(f'"/metadata/annotations/" + jsonpatch.escapeKey("{RECORD_ANNOTATION}")', "variables.record")
-    return (
-        "!variables.needed ? [] : "
-        f"(size(variables.list) > 0 ? [] : {add(path, '[]')}) + {entry} + "
-        f'({_record_of("object")} != "" || variables.record == "" ? [] : '
+    record = add(f'"/metadata/annotations/" + jsonpatch.escapeKey("{RECORD_ANNOTATION}")', "record")
+    body = (
+        "!needed ? [] : "
+        f"(size(entries) > 0 ? [] : {add(path, '[]')}) + {entry} + "
+        f'({_record_of("object")} != "" || record == "" ? [] : '
         f"(has(object.metadata.annotations) ? [] : {annotations}) + {record})"
     )
+    return _let(_variables(taint), body)
 
 
 def _record_of(name: str) -> str:
     return f'{name}.metadata.?annotations[?"{RECORD_ANNOTATION}"].orValue("")'
 
 
-def _named(expressions: dict[str, str]) -> list[dict[str, str]]:
-    return [{"name": name, "expression": expression} for name, expression in expressions.items()]
+def _let(variables: dict[str, str], body: str) -> str:
+    """Binds each name for what follows it. The policy's own `variables` do not compile in a mutation on 1.32."""
+    openings = [f"[{expression}].map({name}," for name, expression in variables.items()]
+    return "\n".join([*openings, body + ")[0]" * len(variables)])
 
 
 def _literal(value: object) -> str:

@@ -26,7 +26,7 @@ def to_uncover(plan: Plan, stored: StoredPolicy, choice: Choice) -> frozenset[Re
 def is_current(stored: StoredPolicy, refs: Collection[Ref]) -> bool:
     """Whether the stored policy is the one that lists these. The server's own defaults are not compared."""
     wanted = policy_manifests(stored.taint, refs, stored.api_version)[0]["spec"]
-    parts = ("matchConditions", "variables", "mutations")
+    parts = ("matchConditions", "mutations")
     return stored.policy is not None and all(stored.policy["spec"].get(part) == wanted[part] for part in parts)
 
 
