@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo test test-tools lint bench
 
 demo: .venv/demo-ready
 	$(BIN)/tolerate demo
 
-test: .venv/dev-ready
+test: .venv/dev-ready $(BIN)/docker-registry
 	$(BIN)/pytest -n 3 --dist loadfile -m "not tools"
 
 # The tests that first fetch large tools: the TypeScript compiler, Pulumi's types and OpenTofu.
@@ -29,3 +30,9 @@ $(BIN)/python:
 .venv/dev-ready: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
+
+# Debian's image registry, unpacked and not installed, so that it needs no root and starts no service.
+APT := apt-get -qq -o Dir::State::lists=$(CURDIR)/.venv/apt -o Dir::Cache=$(CURDIR)/.venv/apt -o APT::Sandbox::User=$(shell id -un)
+$(BIN)/docker-registry: | $(BIN)/python
+	-command -v docker-registry || { mkdir -p .venv/apt/partial && cd .venv/apt && $(APT) update \
+	  && $(APT) download docker-registry && dpkg -x docker-registry_*.deb . && mv usr/bin/docker-registry ../bin; }

@@ -11,6 +11,8 @@ from tests.support.corpus import Corpus
 from tests.support.objects import flatten
 from tolerate.sandbox import Sandbox, binaries
 
+pytest_plugins = ["tests.support.registry"]
+
 
 @pytest.fixture(scope="session")
 def closed_port():

@@ -22,7 +22,7 @@ def random_cluster(random):
         )
         for n in range(random.randint(4, 7))
     ]
-    return nodes, [o.daemonset("plain"), *(_workload(random, index) for index in range(count))]
+    return nodes, [o.daemonset("plain", tolerations=["old"]), *(_workload(random, index) for index in range(count))]
 
 
 def _workload(random, index):

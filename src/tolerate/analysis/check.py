@@ -1,54 +1,96 @@
 """`check`: what a change to the nodes will break."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
 
+from tolerate.analysis.fate import Fate
 from tolerate.analysis.fix import reason_to_tolerate
-from tolerate.analysis.forecast import Fate, Forecast
+from tolerate.analysis.forecast import Forecast
 from tolerate.analysis.impact_findings import ImpactFindings
+from tolerate.analysis.packing import packing_findings
+from tolerate.analysis.preflight.architectures import architecture_findings, unproven_images
+from tolerate.analysis.preflight.budgets import blocking_budgets
+from tolerate.analysis.preflight.daemons import missing_daemons
+from tolerate.analysis.preflight.karpenter import karpenter_findings
+from tolerate.analysis.preflight.start_up import stuck_start_up_taints
+from tolerate.analysis.preflight.webhooks import blocking_webhooks
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.unfinished import unfinished_changes
 from tolerate.model.errors import InputError
 from tolerate.model.findings import Finding, Remedy, worst_first
+from tolerate.model.images import Platforms
 from tolerate.model.impacts import CheckReport
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LOCK
 from tolerate.model.wording import count
 
+# Looks images up in their registries.
+Inspector = Callable[[set[str]], Mapping[str, Platforms]]
 
-def check(snapshot: Snapshot, scenario: Scenario, namespace: str | None = None) -> CheckReport:
+
+def check(
+    snapshot: Snapshot, scenario: Scenario, namespace: str | None = None, inspect: Inspector | None = None
+) -> CheckReport:
     if not snapshot.workloads and not snapshot.taken:
         raise InputError("The input holds no workloads or pods, so there is nothing to check.")
-    forecast = Forecast(snapshot, roles_of(snapshot), scenario)
+    roles = roles_of(snapshot)
+    forecast = Forecast(snapshot, roles, scenario)
     fates = [fate for ref, fate in forecast.fates.items() if namespace in (None, ref.namespace)]
     # What others depend on comes first, and applications last.
     ordered = sorted(fates, key=lambda fate: fate.role.stage if fate.role else float("inf"))
     describe = ImpactFindings(forecast)
-    findings = worst_first(
-        [
-            *(finding for fate in ordered for finding in describe.of(fate)),
-            *unfinished_changes(fate.workload for fate in fates),
-            *_near_keys(snapshot, scenario),
-            *describe.autoscaler(),
-        ]
-    )
-    unseen = (*snapshot.unseen, *_lacking(snapshot, fates), *_doubts(fates))
-    fixable = any(reason_to_tolerate(forecast, fate, taint) for fate in fates for taint in scenario.taints)
-    suggested = (finding.remedy.command for finding in findings if finding.severity == "error")
+    of_images, unverified = _architectures(forecast, namespace, inspect)
+    found = [
+        *karpenter_findings(forecast),
+        *blocking_webhooks(forecast),
+        *stuck_start_up_taints(forecast),
+        *missing_daemons(forecast),
+        *(finding for fate in ordered for finding in describe.of(fate)),
+        *blocking_budgets(forecast),
+        *of_images,
+        *unfinished_changes(snapshot.workloads.values()),
+        *_near_keys(snapshot, scenario),
+        *describe.autoscaler(),
+        *packing_findings(snapshot, roles),
+    ]
+    findings = worst_first(finding for finding in found if finding.concerns(namespace))
+    unseen = (*snapshot.unseen, *_lacking(snapshot, fates), *_doubts(fates), *unverified)
     return CheckReport(
         verdict=_verdict(scenario, fates, findings, bool(unseen)),
         scope=scenario.scope,
         unseen=unseen,
         findings=findings,
         workloads=tuple(map(forecast.impact, fates)),
-        next_command=(
-            scenario.command("fix", *(("-n", namespace) if namespace else ()))
-            if fixable
-            else next(filter(None, suggested), None)
-        ),
+        next_command=_next_command(forecast, fates, findings, namespace),
     )
+
+
+def _architectures(
+    forecast: Forecast, namespace: str | None, inspect: Inspector | None
+) -> tuple[list[Finding], list[str]]:
+    nodes = forecast.index.elastic or (forecast.index.all if inspect else 0)
+    unproven = [each for each in unproven_images(forecast, nodes) if namespace in (None, each.ref.namespace)]
+    inspected = inspect({image for each in unproven for image in each.images}) if inspect else None
+    return architecture_findings(forecast, unproven, inspected)
+
+
+def _next_command(
+    forecast: Forecast, fates: list[Fate], findings: tuple[Finding, ...], namespace: str | None
+) -> str | None:
+    scenario, narrowed = forecast.scenario, ("-n", namespace) if namespace else ()
+    if any(reason_to_tolerate(forecast, fate, taint) for fate in fates for taint in scenario.taints):
+        return scenario.command("fix", *narrowed)
+    pressing = [finding.remedy for finding in findings if finding.severity == "error"]
+    if scenario.added and not scenario.taints and any(remedy.action == "tolerate" for remedy in pressing):
+        return scenario.command("fix", *narrowed)
+    wanted = [r for r in pressing if r.action == "tolerate"] + [
+        f.remedy for f in findings if f.code == "architecture-unproven"
+    ]
+    # Otherwise the cure is not a command, and what follows it is another look.
+    again = scenario.command("check", *narrowed) if pressing else None
+    return next((remedy.command for remedy in wanted if remedy.command), again)
 
 
 def _verdict(scenario: Scenario, fates: list[Fate], findings: tuple[Finding, ...], incomplete: bool) -> str:
@@ -60,7 +102,8 @@ def _verdict(scenario: Scenario, fates: list[Fate], findings: tuple[Finding, ...
     tail = f" It evicts {count(evicted, 'pod')}." if evicted else ""
     victims = [count(number, noun) for number, noun in ((system, "system workload"), (hurt, "application")) if number]
     if failing:
-        return f"Not safe: {title} breaks {' and '.join(victims) or count(len(failing), 'thing')}.{tail}"
+        harm = f"breaks {' and '.join(victims)}" if victims else f"runs into {count(len(failing), 'problem')}"
+        return f"Not safe: {title} {harm}.{tail}"
     if incomplete:
         return f"No full answer: nothing seen says that {title} breaks a system workload, but not all was seen.{tail}"
     if hurt:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import msgspec
 
-from tolerate.analysis.forecast import Fate, Forecast
+from tolerate.analysis.fate import Fate
+from tolerate.analysis.forecast import Forecast
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.steps import Choice, StepMaker
@@ -63,13 +64,13 @@ def reason_to_tolerate(forecast: Forecast, fate: Fate, taint: Taint) -> str | No
         return "SUNK depends on it"
     if fate.role is None:
         return None
-    if not forecast.snapshot.nodes:
+    if not forecast.has_nodes:
         return "it is a system workload"
     if workload.is_daemon_set:
         selected = forecast.index.selected(daemon_spec(workload))
         if taint == LOCK:
             return "each node needs its own pod"
-        if selected & forecast.reach[taint]:
+        if selected & forecast.after.reach[taint]:
             return "it serves a tainted node"
         return None if selected else "it selects no node yet, so it may be meant for a tainted pool"
     if fate.cornered or fate.outcome == "unknown":

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tolerate.analysis.forecast import Fate, Forecast
+from tolerate.analysis.fate import Fate
+from tolerate.analysis.forecast import Forecast
+from tolerate.analysis.impact_remedies import remedy_for
+from tolerate.analysis.replacements import spell_reasons
 from tolerate.analysis.roles import AUTOSCALER, WEBHOOK_BACKEND
 from tolerate.analysis.services import Services
-from tolerate.analysis.tolerations import is_transient
 from tolerate.model.findings import Finding, Remedy, Severity
 from tolerate.model.nodes import Node
 from tolerate.model.taints import NO_SCHEDULE
@@ -24,25 +26,24 @@ class ImpactFindings:
         outcome, system = fate.outcome, fate.role is not None
         severity: Severity = "error" if system else "warning"
         if outcome in ("down", "degraded"):
-            yield self._finding(fate, f"workload-{outcome}", severity, self._loss_message(fate))
-        elif outcome == "fragile":
-            message = "Nothing is evicted, but a pod that restarts has no place."
-            yield self._finding(fate, "workload-fragile", severity, message + self._then(fate))
+            severity = "error" if self._scenario.removed else severity
+            code = "workload-down" if outcome == "down" else "workload-degraded"
+            yield self._finding(fate, self._loss_message(fate), code=code, severity=severity)
+        elif outcome == "fragile" and (not fate.lost_nodes or fate.lost_nodes & ~self._forecast.index.elastic):
+            which = "a pod that restarts" if fate.workload.pods else "its next pod"
+            message = f"Nothing is evicted, but {which} has no place."
+            yield self._finding(fate, message + self._then(fate), code="workload-fragile", severity=severity)
         elif outcome == "moves" and system:
             yield self._moves(fate)
         elif not fate.judged and system and Node not in self._forecast.snapshot.unread:
             yield from self._by_tolerations_alone(fate)
         if fate.loops:
-            message = (
-                f"Evicted {when(max(after for _, after in fate.evictions))}, again and again: "
-                "a timed toleration lets each replacement land on the taint."
-            )
-            yield self._finding(fate, "eviction-loop", "error", message)
+            message = "Evicted again and again: a timed toleration lets each replacement land on the taint."
+            yield self._finding(fate, message, code="eviction-loop", severity="error")
 
     def autoscaler(self) -> Iterator[Finding]:
         fates = self._forecast.fates.values()
-        waiting = [f for f in fates if f.cornered and not (f.workload.is_daemon_set or f.workload.is_bare)]
-        for fate in fates if waiting else ():
+        for fate in fates if any(fate.misfits for fate in fates) and not self._scenario.added else ():
             if fate.role is AUTOSCALER and fate.outcome != "down":
                 yield Finding(
                     code="autoscaler-may-help",
@@ -58,15 +59,15 @@ class ImpactFindings:
         if fate.evicted_after is not None:
             message = f"On a node with {self._scenario.title}, its pods are evicted {when(fate.evicted_after)}."
             severity: Severity = "warning" if self._forecast.snapshot.nodes else "error"
-            yield self._finding(fate, "would-be-evicted", severity, message + self._then(fate))
+            yield self._finding(fate, message + self._then(fate), code="would-be-evicted", severity=severity)
         elif barred and fate.workload.is_daemon_set:
             message = f"It cannot start on a node with {some(barred)}."
-            yield self._finding(fate, "would-be-kept-off", "warning", message + self._then(fate))
+            yield self._finding(fate, message + self._then(fate), code="would-be-kept-off", severity="warning")
 
     def _moves(self, fate: Fate) -> Finding:
         ref, evicted = str(fate.workload.ref), len(fate.evictions)
         gap = " It is out of service until they are ready." if evicted == len(fate.workload.pods) else ""
-        places = some(self._forecast.index.names(fate.moves_to))
+        places = some(self._forecast.index.places(fate.moves_to))
         return Finding(
             code="workload-moves",
             severity="info",
@@ -104,35 +105,36 @@ class ImpactFindings:
             for group in rule.api_groups
             for resource in rule.resources
         }
-        return f", and writes to {some(sorted(resources))} are rejected" if resources else ", and are skipped"
+        return (
+            f", and writes to {some(sorted(resources))} are rejected"
+            if resources
+            else ", so each call may wait out its timeout"
+        )
 
-    def _finding(self, fate: Fate, code: str, severity: Severity, message: str) -> Finding:
-        evidence = self._evictions(fate) + [f"no place: {reason}" for reason in fate.reasons]
+    def _finding(self, fate: Fate, message: str, *, code: str, severity: Severity) -> Finding:
+        evidence = self._evictions(fate) + [f"no place: {reason}" for reason in self._reasons(fate)]
         if fate.lost_nodes and not fate.stranded:
-            evidence.append(f"kept off {some(self._forecast.index.names(fate.lost_nodes))}")
+            evidence.append(f"kept off {some(self._forecast.index.places(fate.lost_nodes))}")
         return Finding(
             code=code,
             severity=severity,
             subject=str(fate.workload.ref),
             message=message,
             evidence=tuple(evidence),
-            remedy=self._remedy(fate),
+            remedy=remedy_for(self._forecast, fate),
         )
+
+    def _reasons(self, fate: Fate) -> list[str]:
+        index = self._forecast.index
+        if fate.never_replaced or not index.nodes:
+            return [fate.never_replaced or "no node is left"]
+        on_pools = [(misfit, nodes & index.elastic) for misfit, nodes in fate.misfits.items()]
+        on_nodes = {misfit: rest for misfit, nodes in fate.misfits.items() if (rest := nodes & ~index.elastic)}
+        spelt = [f"{some(index.places(nodes))}: {misfit}" for misfit, nodes in on_pools if nodes]
+        return spelt + spell_reasons(on_nodes)
 
     def _evictions(self, fate: Fate) -> list[str]:
         by_delay = defaultdict(list)
         for pod, after in fate.evictions:
             by_delay[after].append(f"{pod.name} on {pod.spec.node_name}")
         return [f"evicted {when(after)}: {some(sorted(pods), 2)}" for after, pods in sorted(by_delay.items())]
-
-    def _remedy(self, fate: Fate) -> Remedy:
-        ref, title = str(fate.workload.ref), self._scenario.title
-        command = self._scenario.command("fix", "--only", ref)
-        if not fate.workload.is_daemon_set and any(map(is_transient, self._scenario.taints)):
-            return Remedy("add-nodes", ref, "Give it other nodes: this taint marks a node as unfit for pods.")
-        if fate.role is not None:
-            return Remedy("tolerate", ref, f"Tolerate {title}.", command)
-        if fate.loops:
-            text = "Remove or narrow the timed toleration; or, if it belongs on these nodes, make it permanent."
-            return Remedy("narrow-toleration", ref, text, command)
-        return Remedy("add-nodes", ref, f"Give it other nodes; tolerate {title} only if it belongs there.", command)

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from tolerate.analysis.tolerations import tolerating
 from tolerate.model.pods import Pod, Template
 from tolerate.model.snapshot import Snapshot
+from tolerate.model.taints import Taint
 from tolerate.model.wording import count
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import replacement
@@ -30,6 +32,11 @@ def batches(
         spec = replace(pod.spec, node_name="", affinity=None if workload.is_daemon_set else pod.spec.affinity)
         alike.setdefault(msgspec.msgpack.encode((spec, pod.labels)), []).append(pod)
     return [Batch(replacement(snapshot, workload, group[0], template), group) for group in alike.values()]
+
+
+def tolerant(pod: Pod, taints: Iterable[Taint]) -> Pod:
+    """The same pod, as if these taints were not there."""
+    return replace(pod, spec=replace(pod.spec, tolerations=tolerating(pod.spec.tolerations, taints)))
 
 
 def spell_reasons(reasons: dict[Misfit, NodeSet], most: int = 4) -> list[str]:

@@ -1,22 +1,33 @@
-"""The change to the nodes that a command is asked about."""
+"""The change to the nodes that a command is asked about: taints, nodes taken away, and pools brought in."""
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tolerate.analysis.sunk import compute_nodes
+from tolerate.analysis.pool_nodes import nodes_of
+from tolerate.analysis.sunk import NODESET_LABEL, compute_nodes
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError
 from tolerate.model.nodes import Node, NodeTaint
+from tolerate.model.pools import ARCH, ZONE, Pool, PoolNode
 from tolerate.model.references import resolve
 from tolerate.model.selectors import parse_selector
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LOCK, Taint
 from tolerate.model.wording import count, some
 from tolerate.rules.selecting import selects
+
+
+class PoolChange(NamedTuple):
+    # The label selectors of the nodes that go.
+    remove: tuple[str, ...] = ()
+    pools: tuple[Pool, ...] = ()
+    # Where the pools were read from.
+    files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,8 @@ class Scenario:
     scope: tuple[str, ...] = ()
     # The flags that chose the nodes, for the commands that a report suggests.
     flags: tuple[str, ...] = ()
+    removed: frozenset[str] = frozenset()
+    added: tuple[PoolNode, ...] = ()
 
     @cached_property
     def taints(self) -> tuple[Taint, ...]:
@@ -41,61 +54,98 @@ class Scenario:
                 found[name] = (*found.get(name, ()), taint)
         return found
 
+    @cached_property
+    def pools(self) -> tuple[Pool, ...]:
+        return tuple({node.pool.ref: node.pool for node in self.added}.values())
+
     @property
     def title(self) -> str:
-        return "the lock" if self.taints == (LOCK,) else "the taint" if len(self.taints) == 1 else "the change"
+        if len(self.taints) != 1 or self.removed or self.added:
+            return "the change"
+        return "the lock" if self.taints == (LOCK,) else "the taint"
 
     def command(self, verb: str, *more: str) -> str:
         return shlex.join(["tolerate", verb, *(taint.argument for taint in self.taints), *self.flags, *more])
 
     def applied_to(self, nodes: Iterable[Node]) -> list[Node]:
-        return [_tainted(node, self.taints_on.get(node.name, ())) for node in nodes]
+        after = (node for node in (*nodes, *self.added) if node.name not in self.removed)
+        return [_tainted(node, self.taints_on.get(node.name, ())) for node in after]
 
 
 def scenario_for(
-    snapshot: Snapshot, taints: Sequence[Taint], selector: str | None = None, names: Sequence[str] = ()
+    snapshot: Snapshot,
+    taints: Sequence[Taint],
+    selector: str | None = None,
+    names: Sequence[str] = (),
+    change: PoolChange = PoolChange(),  # noqa: B008
 ) -> Scenario:
     """Each taint reaches the nodes named; else those that it is on, or for the lock may come to; else all."""
-    named = _named(snapshot, selector, names)
-    flags = (("-l", selector) if selector else ()) + tuple(word for name in names for word in ("--node", name))
-    reach, scope = {}, []
+    blind = Node in snapshot.unread
+    removed = set() if blind else {name for text in change.remove for name in _labelled(snapshot.nodes, text)}
+    pools = _new_pools(change.pools, [node for node in snapshot.nodes if node.name in removed])
+    added = [node for pool in pools for node in nodes_of(pool, snapshot)]
+    nodes = [node for node in (*snapshot.nodes, *added) if node.name not in removed]
+    scope = [_spell_pool(pool, added) for pool in pools]
+    if removed:
+        scope.insert(0, f"Removes {len(removed):,} of {count(len(snapshot.nodes), 'node')}: {some(sorted(removed))}.")
+
+    named = None
+    if not blind and (selector is not None or names):
+        known = {Ref("Node", "", node.name) for node in nodes}
+        named = {resolve(Ref("Node", "", name), known).name for name in names}
+        named |= _labelled(nodes, selector) if selector is not None else set()
+    reach = {}
     for taint in dict.fromkeys(taints):
-        carrying = {node.name for node in snapshot.nodes if taint in node.taints}
-        lockable = compute_nodes(snapshot) - carrying if taint == LOCK else set()
-        if flags:
-            nodes, basis = named, "those named"
-        elif lockable:
-            nodes, basis = (
-                carrying | lockable,
-                "SUNK's compute nodes" + " and any that carry it" * bool(carrying),
-            )
-        elif carrying:
-            nodes, basis = carrying, "those that carry it now"
-        else:
-            nodes, basis = (
-                {node.name for node in snapshot.nodes},
-                "all nodes, as none carries it or was named",
-            )
-        reach[taint] = frozenset(nodes)
+        reached, basis = (named, "those named") if named else _reached_by_default(snapshot, nodes, taint)
+        reach[taint] = frozenset(reached)
         scope.append(
-            f"{taint} reaches {len(nodes):,} of {count(len(snapshot.nodes), 'node')} ({basis}): {some(sorted(nodes))}."
-            if snapshot.nodes
+            f"{taint} reaches {len(reached):,} of {count(len(nodes), 'node')} ({basis}): {some(sorted(reached))}."
+            if nodes
             else f"{taint} is judged by tolerations alone, as no nodes were read."
         )
-    return Scenario(reach, tuple(scope), flags)
+
+    given = {"-l": [selector] if selector else [], "--node": names, "--remove": change.remove, "--add": change.files}
+    flags = tuple(word for flag, values in given.items() for value in values for word in (flag, value))
+    return Scenario(reach, tuple(scope), flags, frozenset(removed), tuple(added))
 
 
-def _named(snapshot: Snapshot, selector: str | None, names: Sequence[str]) -> set[str]:
-    requirements = None if selector is None else parse_selector(selector)
-    if Node in snapshot.unread:
-        return set()
-    known = {node.ref for node in snapshot.nodes}
-    named = {resolve(Ref("Node", "", name), known).name for name in names}
-    if requirements is not None:
-        if not (labelled := {node.name for node in snapshot.nodes if selects(requirements, node.labels)}):
-            raise InputError(f"The selector {selector!r} matches none of the {count(len(known), 'node')} read.")
-        named |= labelled
-    return named
+def _reached_by_default(snapshot: Snapshot, nodes: list[Node], taint: Taint) -> tuple[set[str], str]:
+    carrying = {node.name for node in nodes if taint in _given_taints(node)}
+    compute = compute_nodes(snapshot) if taint == LOCK else set()
+    lockable = {node.name for node in nodes if node.name in compute or (taint == LOCK and NODESET_LABEL in node.labels)}
+    if lockable - carrying:
+        return carrying | lockable, "SUNK's compute nodes" + (", and any that carry it" if carrying else "")
+    if carrying:
+        return carrying, "those that carry it now"
+    return {node.name for node in nodes}, "all nodes, as none carries it or was named"
+
+
+def _given_taints(node: Node) -> tuple[Taint, ...]:
+    return node.taints + node.pool.start_up_taints if isinstance(node, PoolNode) else node.taints
+
+
+def _labelled(nodes: Sequence[Node], selector: str) -> set[str]:
+    requirements = parse_selector(selector)
+    if found := {node.name for node in nodes if selects(requirements, node.labels)}:
+        return found
+    key = requirements[0].key
+    values = sorted({node.labels[key] for node in nodes if key in node.labels})
+    hint = f" Their values of {key} are {some(values)}." if values else ""
+    raise InputError(f"The selector {selector!r} matches none of the {count(len(nodes), 'node')} read.{hint}")
+
+
+def _new_pools(pools: tuple[Pool, ...], removed: list[Node]) -> list[Pool]:
+    """A ClusterConfig lists the old group beside the new. Adding that back would hide what its removal breaks."""
+    keys = ("alpha.eksctl.io/nodegroup-name", "eks.amazonaws.com/nodegroup")
+    leaving = {node.labels.get(key) for node in removed for key in keys}
+    return [pool for pool in pools if not (pool.from_cluster_config and pool.name in leaving)] or list(pools)
+
+
+def _spell_pool(pool: Pool, added: list[PoolNode]) -> str:
+    own = [node for node in added if node.pool is pool]
+    architectures, zones = (sorted({node.labels[key] for node in own if key in node.labels}) for key in (ARCH, ZONE))
+    traits = [" or ".join(architectures), some(zones), f"tainted {some(pool.taints)}" if pool.taints else ""]
+    return f"Adds {pool.ref} ({'; '.join(filter(None, traits))}), and assumes that it launches enough nodes."
 
 
 def _tainted(node: Node, taints: tuple[Taint, ...]) -> Node:

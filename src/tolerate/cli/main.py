@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -34,6 +35,11 @@ class Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # kubectl takes `-o=json`, where click would read the value as "=json".
+        split = (word.split("=", 1) if re.match("-[a-z]=", word) else [word] for word in args)
+        return super().parse_args(ctx, [part for parts in split for part in parts])
 
     def invoke(self, ctx: click.Context) -> None:
         ctx.color = False if os.environ.get("NO_COLOR") else None

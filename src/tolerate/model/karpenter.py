@@ -7,7 +7,12 @@ from tolerate.model.selectors import Selector
 from tolerate.model.taints import Taint
 
 
+class NodeClassReference(Struct, frozen=True):
+    group: str = ""
+
+
 class NodeClaimSpec(Struct, frozen=True):
+    node_class_ref: NodeClassReference = NodeClassReference()
     requirements: Selector = ()
     taints: tuple[Taint, ...] = ()
     startup_taints: tuple[Taint, ...] = ()

@@ -11,7 +11,7 @@ def render_check(report: CheckReport) -> str:
     colour = {0: "green", 1: "red", 3: "yellow"}[report.exit_code()]
     return text.paragraphs(
         text.wrap(report.verdict, colour=colour, bold=True) + [line for s in report.scope for line in text.wrap(s)],
-        # The closing command covers every toleration, so it is not repeated under each finding.
+        # The closing command covers the tolerations, so they are not repeated under each finding.
         *text.findings(report.findings, remedies=False),
         _applications(report) + _tally(report),
         text.unseen(report),

@@ -6,6 +6,7 @@ from itertools import accumulate
 from operator import or_
 
 from tolerate.model.pods import Pod
+from tolerate.model.pools import PoolNode
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.storage import CSINode
 from tolerate.rules.journal import Entry, Reader
@@ -79,7 +80,8 @@ class Capacity:
 
     def _catch_up(self) -> None:
         for entry in self._journal.news():
-            self._uncounted[entry[1]].append(entry)
+            if not isinstance(self._index.nodes[entry[1]], PoolNode):
+                self._uncounted[entry[1]].append(entry)
             if entry[2] < 0:
                 self._freed |= 1 << entry[1]
 

@@ -7,9 +7,11 @@ from operator import or_
 
 from tolerate.model.nodes import Node
 from tolerate.model.pods import PodSpec
+from tolerate.model.pools import HOSTNAME, Pool, PoolNode
 from tolerate.model.selectors import NodeSelector, Requirement, Selector, selector_of
 from tolerate.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, Tolerations
 from tolerate.rules.matching import first_match
+from tolerate.rules.pools import could_meet
 from tolerate.rules.selecting import accepts
 
 NodeSet = int
@@ -37,6 +39,9 @@ class NodeIndex:
             for taint in node.scheduling_taints:
                 self.taints[taint] |= 1 << position
         self.taints = dict(self.taints)
+        # Those that stand for a pool, which launches a fresh node for any pod that needs one.
+        self._pool_nodes = {at: node for at, node in enumerate(self.nodes) if isinstance(node, PoolNode)}
+        self.elastic = union(1 << position for position in self._pool_nodes)
         self._domains: dict[str, dict[str, NodeSet]] = {}
         self._meeting: dict[Requirement, NodeSet] = {}
         self._untolerated: dict[Tolerations, dict[Taint, NodeSet]] = {}
@@ -49,6 +54,13 @@ class NodeIndex:
 
     def names(self, nodes: NodeSet) -> list[str]:
         return [node.name for node in self.members(nodes)]
+
+    def places(self, nodes: NodeSet) -> list[str]:
+        """Like `names`, with each pool named once."""
+        return list(dict.fromkeys(n.pool.ref if isinstance(n, PoolNode) else n.name for n in self.members(nodes)))
+
+    def of_pool(self, pool: Pool) -> NodeSet:
+        return union(1 << at for at, node in self._pool_nodes.items() if node.pool is pool)
 
     def domains(self, key: str) -> dict[str, NodeSet]:
         """The nodes with each value of a label."""
@@ -67,14 +79,27 @@ class NodeIndex:
             values = requirement.values if requirement.operator in ("In", "NotIn") else domains
             absent = accepts(requirement, None)
             differing = union(domains.get(value, 0) for value in values if accepts(requirement, value) != absent)
-            self._meeting[requirement] = self.all & ~differing if absent else differing
+            nodes = self.all & ~differing if absent else differing
+            self._meeting[requirement] = nodes & ~self.elastic | self._pools_meeting((requirement,))
         return self._meeting[requirement]
 
     def labelled(self, selector: Selector) -> NodeSet:
         nodes = self.all
         for requirement in selector:
             nodes &= self.meeting(requirement)
+            # A pool may offer a value for each of two requirements, and none for both.
+            if nodes & self.elastic and len(together := tuple(r for r in selector if r.key == requirement.key)) > 1:
+                nodes &= ~self.elastic | self._pools_meeting(together)
         return nodes
+
+    def fresh_domains(self, key: str) -> NodeSet:
+        """The pool nodes that stand for any number of this label's domains, so that no other pod is in the way."""
+        if key == HOSTNAME or not self.elastic:
+            return self.elastic
+        return self.elastic & self.meeting(Requirement(key, "Exists")) & ~union(self.domains(key).values())
+
+    def _pools_meeting(self, requirements: Selector) -> NodeSet:
+        return union(1 << at for at, node in self._pool_nodes.items() if could_meet(node, requirements))
 
     def matching(self, selector: NodeSelector | None) -> NodeSet:
         """Mirrors `nodeaffinity.NodeSelector.Match`: any term will do, and an empty one matches nothing."""

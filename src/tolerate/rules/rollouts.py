@@ -35,14 +35,17 @@ def most_unavailable(controller: Controller, pods: int) -> int:
         return pods
     strategy = controller.spec.strategy if isinstance(controller, Deployment) else controller.spec.update_strategy
     rolling = strategy.rolling_update or RollingUpdate()
+    default: CountOrPercent = "25%" if isinstance(controller, Deployment) else 1
+    surge, unavailable = (
+        scaled(default if n is None else n, pods) for n in (rolling.max_surge, rolling.max_unavailable)
+    )
     if isinstance(controller, Deployment):
-        unavailable = math.floor(_scaled(rolling.max_unavailable, "25%", pods))
-        return unavailable or int(not _scaled(rolling.max_surge, "25%", pods))
-    return math.ceil(_scaled(rolling.max_unavailable, 1, pods))
+        return math.floor(unavailable) or int(not surge)
+    return math.ceil(unavailable)
 
 
-def _scaled(stated: CountOrPercent | None, default: CountOrPercent, total: int) -> float:
-    text = str(default if stated is None else stated)
+def scaled(stated: CountOrPercent, total: int) -> float:
+    text = str(stated)
     return int(text[:-1]) * total / 100 if text.endswith("%") else int(text)
 
 

@@ -74,14 +74,14 @@ class Scheduler:
         self._journal += [(pod, position, -sign) for pod, position, sign in reversed(self._journal[start:])]
 
     def fits(self, pod: Pod, among: NodeSet = EVERYWHERE) -> bool:
-        return self._find(pod, among & self._allowed(pod)) is not None
+        return self._find(pod, among & self.allowed(pod)) is not None
 
     def place(self, pod: Pod, copies: int = 1, among: NodeSet = EVERYWHERE) -> list[int]:
         """Place as many of the copies as fit, and return their nodes' positions.
 
         Nodes take turns, which spreads pods much as the scheduler's scores do.
         """
-        allowed = among & self._allowed(pod)
+        allowed = among & self.allowed(pod)
         placed: list[int] = []
         while len(placed) < copies and (position := self._find(pod, allowed)) is not None:
             self._journal.append((pod, position, 1))
@@ -117,7 +117,7 @@ class Scheduler:
     def fits_by_preempting(self, pod: Pod, among: NodeSet = EVERYWHERE) -> bool:
         """Whether it would fit with every pod of lower priority gone. Who is preempted is not modelled."""
         priority = pod.spec.priority or 0
-        if pod.spec.preemption_policy == "Never" or pod.spec.node_name or not among & self._allowed(pod):
+        if pod.spec.preemption_policy == "Never" or pod.spec.node_name or not among & self.allowed(pod):
             return False
         if priority not in self._without_lower:
             self._without_lower[priority] = Scheduler(self.snapshot, self.index, ()), Reader(self._journal)
@@ -147,7 +147,8 @@ class Scheduler:
             if volume is None
         ]
 
-    def _allowed(self, pod: Pod) -> NodeSet:
+    def allowed(self, pod: Pod) -> NodeSet:
+        """The nodes that would suit it if they were empty."""
         return self.index.all & ~union(nodes for _, nodes in self._fixed_misfits(pod))
 
     def _find(self, pod: Pod, allowed: NodeSet) -> int | None:
@@ -174,19 +175,23 @@ class Scheduler:
 
     def _company_misfits(self, pod: Pod) -> Iterator[tuple[Misfit, NodeSet]]:
         """The reasons that depend on other pods, resources apart."""
-        spec, topology = pod.spec, self._topology
+        spec, topology, fresh = pod.spec, self._topology, self.index.fresh_domains
         for port, address in host_ports(spec):
-            yield Misfit("host-port", port), self._ports.taken(port, address)
+            yield Misfit("host-port", port), self._ports.taken(port, address) & ~self.index.elastic
         if spec.node_name:
             return
         if spec.pod_affinity:
             yield Misfit("pod-affinity", spec.pod_affinity[0].topology_key), topology.lacking_company(pod)
         for term in spec.pod_anti_affinity:
-            yield Misfit("pod-anti-affinity", term.topology_key), topology.shunned(pod, term)
+            yield (
+                Misfit("pod-anti-affinity", term.topology_key),
+                topology.shunned(pod, term) & ~fresh(term.topology_key),
+            )
         for key, nodes in topology.repelling(pod):
-            yield Misfit("pod-anti-affinity", key), nodes
+            yield Misfit("pod-anti-affinity", key), nodes & ~fresh(key)
         for constraint in hard_spread(pod):
-            yield Misfit("spread", constraint.topology_key), topology.skewed(pod, constraint)
+            key = constraint.topology_key
+            yield Misfit("spread", key), topology.skewed(pod, constraint) & ~fresh(key)
 
 
 def _applies(taint: Taint, pod: Pod) -> bool:

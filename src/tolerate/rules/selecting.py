@@ -1,11 +1,14 @@
 """Whether labels satisfy a selector."""
 
 import re
+from operator import ge, gt, le, lt
 
 from tolerate.model.base import Labels
 from tolerate.model.selectors import Requirement, Selector
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+# Only Karpenter has the last two.
+_COMPARISONS = {"Gt": gt, "Lt": lt, "Gte": ge, "Lte": le}
 
 
 def accepts(requirement: Requirement, value: str | None) -> bool:
@@ -19,8 +22,8 @@ def accepts(requirement: Requirement, value: str | None) -> bool:
             return value is not None
         case "DoesNotExist", _:
             return value is None
-        case ("Gt" | "Lt") as operator, (bound,) if value and all(map(_INTEGER.fullmatch, (value, bound))):
-            return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
+        case operator, (bound,) if operator in _COMPARISONS and value and all(map(_INTEGER.fullmatch, (value, bound))):
+            return bool(_COMPARISONS[operator](int(value), int(bound)))
     return False
 
 

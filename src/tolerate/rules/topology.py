@@ -34,8 +34,8 @@ class Tally:
         self._counts: dict[str, int] = defaultdict(int)
 
     def add(self, position: int, sign: int) -> None:
-        if self.eligible >> position & 1:
-            value = self._index.nodes[position].labels[self._key]
+        value = self._index.nodes[position].labels.get(self._key)
+        if value is not None and self.eligible >> position & 1:
             domain = self._index.domains(self._key)[value] & self.eligible
             old = self._counts[value]
             new = self._counts[value] = old + sign
@@ -113,7 +113,7 @@ class Topology:
             domains = index.domains(constraint.topology_key).values()
             least *= sum(1 for nodes in domains if nodes & eligible) >= constraint.min_domains
         most = least + constraint.max_skew - peers.include(pod)
-        unlabelled = index.meeting(Requirement(constraint.topology_key, "DoesNotExist"))
+        unlabelled = index.all & ~index.meeting(Requirement(constraint.topology_key, "Exists"))
         return unlabelled | union(nodes for count, nodes in levels.items() if count > most)
 
     def _scope(self, selector: Selector) -> frozenset[str]:

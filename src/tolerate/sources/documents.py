@@ -30,15 +30,18 @@ _DECODERS = {kind: msgspec.json.Decoder(kind) for kind in KINDS.values()}
 
 def objects_in(data: bytes, name: str) -> Iterator[Object | None]:
     """Each object, or None for one of a kind that no analysis reads."""
+    for place, document in documents_in(data, name):
+        yield from _unpack(document, place, _Header())
+
+
+def documents_in(data: bytes, name: str) -> list[tuple[str, Raw]]:
+    """Each document as JSON, with its place for messages."""
     try:
         if (encoding := json.detect_encoding(data)) != "utf-8":
             data = data.decode(encoding).encode()
         if re.match(rb"\s*[\[{]", data):
-            documents = [(name, document) for document in _ANY_VALUE.decode_lines(data)]
-        else:
-            documents = [(f"{name}:{line}", Raw(msgspec.json.encode(value))) for line, value in yaml_documents(data)]
-        for place, document in documents:
-            yield from _unpack(document, place, _Header())
+            return [(name, document) for document in _ANY_VALUE.decode_lines(data)]
+        return [(f"{name}:{line}", Raw(msgspec.json.encode(value))) for line, value in yaml_documents(data)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{name}:{line}: not valid YAML: {error.problem}. {advice(data)}") from error
@@ -65,7 +68,10 @@ def advice(data: bytes) -> str:
 
 
 def _unpack(document: Raw, place: str, inherited: _Header) -> Iterator[Object | None]:
-    header = _HEADER.decode(document)
+    try:
+        header = _HEADER.decode(document)
+    except msgspec.ValidationError:
+        return
     if isinstance(header, list):
         header = _Header(kind="List", items=header)
     if not isinstance(header, _Header):
@@ -101,7 +107,7 @@ def _decode(document: Raw, kind: type[Object], place: str) -> Object:
     except msgspec.ValidationError:
         pass
     # Written by hand, then: null stands for absent, and a name may be left for the server to finish.
-    plain = _without_nulls(msgspec.json.decode(document))
+    plain = without_nulls(msgspec.json.decode(document))
     metadata = plain.get("metadata")
     name = isinstance(metadata, dict) and metadata.setdefault("name", metadata.get("generateName"))
     if not name:
@@ -113,7 +119,7 @@ def _decode(document: Raw, kind: type[Object], place: str) -> Object:
         raise InputError(f"{place}: {kind.__name__} {name} is not valid: {problem}.") from error
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
-    return [_without_nulls(inner) for inner in value] if isinstance(value, list) else value
+        return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [without_nulls(inner) for inner in value] if isinstance(value, list) else value

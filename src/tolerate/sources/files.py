@@ -27,29 +27,30 @@ def read_files(paths: Sequence[str]) -> Snapshot:
 
 def _read(path: str) -> Iterator[Object]:
     data, empty = b"", True
-    try:
-        for name, data in _contents(path):
-            for item in objects_in(data, name):
-                empty = False
-                if item:
-                    yield item
-    except OSError as error:
-        raise InputError(f"{error.filename or path}: {error.strerror}.") from error
+    for name, data in contents(path):
+        for item in objects_in(data, name):
+            empty = False
+            if item:
+                yield item
     if empty:
         raise InputError(f"{'stdin' if path == '-' else path}: holds no Kubernetes object. {advice(data)}")
 
 
-def _contents(path: str) -> Iterator[tuple[str, bytes]]:
+def contents(path: str) -> Iterator[tuple[str, bytes]]:
+    """The name and bytes of a file, of standard input, or of each manifest in a folder."""
     root = Path(path)
-    if path == "-":
-        yield "stdin", sys.stdin.buffer.read()
-    elif not root.is_dir():
-        yield path, root.read_bytes()
-    else:
-        for file in sorted(root.rglob("*")):
-            hidden = any(part.startswith(".") for part in file.relative_to(root).parts)
-            if not hidden and file.is_file() and _is_manifest(file):
-                yield str(file), file.read_bytes()
+    try:
+        if path == "-":
+            yield "stdin", sys.stdin.buffer.read()
+        elif not root.is_dir():
+            yield path, root.read_bytes()
+        else:
+            for file in sorted(root.rglob("*")):
+                hidden = any(part.startswith(".") for part in file.relative_to(root).parts)
+                if not hidden and file.is_file() and _is_manifest(file):
+                    yield str(file), file.read_bytes()
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror}.") from error
 
 
 def _is_manifest(file: Path) -> bool:

@@ -1,0 +1,79 @@
+"""DaemonSets that new pools will lack."""
+
+from collections.abc import Iterator
+
+from tolerate.analysis.fate import Fate
+from tolerate.analysis.forecast import Forecast
+from tolerate.analysis.impact_remedies import tolerate_remedy
+from tolerate.analysis.roles import CSI_NODE, NODE_DNS_CACHE, POD_NETWORK, SERVICE_ROUTING
+from tolerate.model.findings import Finding, Remedy, Severity
+from tolerate.model.pods import PodSpec
+from tolerate.model.pools import OS
+from tolerate.model.selectors import Requirement, selector_of
+from tolerate.model.wording import some
+from tolerate.rules.admission import daemon_spec
+from tolerate.rules.nodeindex import NodeIndex, NodeSet, union
+
+# No node works without these, or without another DaemonSet of the same role.
+_ON_EVERY_NODE = (POD_NETWORK, SERVICE_ROUTING, NODE_DNS_CACHE)
+
+
+def missing_daemons(forecast: Forecast) -> Iterator[Finding]:
+    index = forecast.index
+    daemons = [fate for fate in forecast.fates.values() if fate.workload.is_daemon_set and index.elastic]
+    # Auto Mode brings its own network, DNS and storage.
+    managed = union(index.of_pool(pool) for pool in forecast.scenario.pools if pool.auto_mode)
+    today = NodeIndex(forecast.snapshot.nodes if daemons else ())
+    for fate in daemons:
+        spec = daemon_spec(fate.workload)
+        if barred := fate.lost_nodes & index.elastic:
+            taints = [taint for taint, nodes in index.untolerated(spec.tolerations).items() if nodes & barred]
+            remedy = tolerate_remedy(str(fate.workload.ref), taints)
+            yield _finding(forecast, fate, barred, "error", f"it does not tolerate {some(taints)}", remedy)
+        unselected = _expected_on(forecast, today, fate) & ~index.selected(spec)
+        if fate.role in (*_ON_EVERY_NODE, CSI_NODE):
+            unselected &= ~managed
+        if fate.role in _ON_EVERY_NODE:
+            unselected &= ~union(index.open_to(daemon_spec(f.workload)) for f in daemons if f.role is fate.role)
+        if unselected:
+            # Where it follows some pools and not others, its selector may well be meant.
+            essential = fate.role in _ON_EVERY_NODE or (fate.retired and not index.selected(spec) & index.elastic)
+            text = "Widen its node selector or affinity, or give the pool the labels that it asks for."
+            remedy = Remedy("change-selector", str(fate.workload.ref), text)
+            cause = f"it selects only {_unmet(index, spec, unselected)}"
+            yield _finding(forecast, fate, unselected, "error" if essential else "warning", cause, remedy)
+
+
+def _expected_on(forecast: Forecast, today: NodeIndex, fate: Fate) -> NodeSet:
+    """The pool nodes that it should serve, to judge by the nodes that it serves today."""
+    index, serves = forecast.index, today.selected(daemon_spec(fate.workload))
+    systems = tuple(name for name, nodes in today.domains(OS).items() if nodes & serves)
+    alike = Requirement(OS, "In", systems) if systems else Requirement(OS, "NotIn", ("windows",))
+    candidates = today.labelled((alike, Requirement("eks.amazonaws.com/compute-type", "NotIn", ("fargate",))))
+    everywhere = serves and not candidates & ~serves
+    abandoned = serves & today.named(forecast.scenario.removed) and not (
+        index.selected(daemon_spec(fate.workload)) & index.elastic
+    )
+    needed = serves and fate.role in _ON_EVERY_NODE
+    return index.elastic & index.meeting(alike) if everywhere or abandoned or needed else 0
+
+
+def _unmet(index: NodeIndex, spec: PodSpec, nodes: NodeSet) -> str:
+    terms = spec.node_affinity.node_selector_terms if spec.node_affinity else ()
+    wanted = [*selector_of(spec.node_selector), *(each for term in terms for each in term.match_expressions)]
+    return some([each for each in wanted if nodes & ~index.meeting(each)]) or "certain nodes by name"
+
+
+def _finding(forecast: Forecast, fate: Fate, nodes: NodeSet, severity: Severity, cause: str, remedy: Remedy) -> Finding:
+    assert fate.role
+    return Finding(
+        code="daemonset-missing-from-pool",
+        severity=severity,
+        subject=str(fate.workload.ref),
+        message=(
+            f"It will be missing from {some(forecast.index.places(nodes))}: {cause}. "
+            f"So {fate.role.loss.format(where='the new nodes')}."
+        ),
+        evidence=(f"not on {some(forecast.index.names(nodes))}",),
+        remedy=remedy,
+    )

@@ -1,0 +1,37 @@
+"""`--eks` for the commands that only read."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from tolerate.cli.eks import EksAccess
+from tolerate.cli.source import Source
+from tolerate.model.diagnoses import WhyReport
+from tolerate.model.errors import NoAnswerError
+from tolerate.model.findings import worst_first
+from tolerate.model.impacts import CheckReport
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.wording import some
+
+R = TypeVar("R", CheckReport, WhyReport)
+
+
+def with_addon_health(report: R, snapshot: Snapshot, eks: EksAccess, source: Source) -> R:
+    """What the cluster showed still stands if AWS cannot be asked."""
+    if not eks.wanted:
+        return report
+    from tolerate.analysis.addon_health import addon_findings
+
+    client = eks.client(source)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            addons = list(pool.map(client.addon, client.addon_names()))
+    except NoAnswerError as error:
+        verdict = f"{report.verdict} The add-ons were not seen."
+        return replace(report, verdict=verdict, unseen=(*report.unseen, f"add-ons: {error}"))
+    found = list(addon_findings(snapshot, addons))
+    if not found:
+        return report
+    verdict = f"{report.verdict} Unhealthy in EKS: {some([finding.subject for finding in found])}."
+    return replace(report, verdict=verdict, findings=worst_first([*report.findings, *found]))

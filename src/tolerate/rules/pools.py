@@ -1,0 +1,74 @@
+"""Which labels a pool's nodes could have. Mirrors Karpenter's `Requirements.Compatible`."""
+
+from tolerate.model.pools import ARCH, INSTANCE_TYPE, OS, REGION, ZONE, Pool, PoolNode
+from tolerate.model.selectors import Selector
+from tolerate.rules.instances import FAMILY, implied_labels
+from tolerate.rules.selecting import accepts
+
+# Older names of the same labels, which Karpenter treats as the current ones.
+ALIASES = {
+    "beta.kubernetes.io/arch": ARCH,
+    "beta.kubernetes.io/os": OS,
+    "beta.kubernetes.io/instance-type": INSTANCE_TYPE,
+    "failure-domain.beta.kubernetes.io/region": REGION,
+    "failure-domain.beta.kubernetes.io/zone": ZONE,
+    "topology.ebs.csi.aws.com/zone": ZONE,
+}
+_ON_ANY_NODE = (ARCH, OS, ZONE, REGION, INSTANCE_TYPE, "topology.k8s.aws/zone-id")
+_ON_KARPENTER_NODES = ("karpenter.sh/capacity-type", "karpenter.k8s.aws/", "eks.amazonaws.com/instance-")
+
+
+def bounds(pool: Pool, key: str) -> Selector:
+    return tuple(each for each in pool.requirements if ALIASES.get(each.key, each.key) == key)
+
+
+def named_values(pool: Pool, key: str) -> list[str] | None:
+    """The values that the pool lists for a label; None if it lists none."""
+    if key in pool.labels:
+        return [pool.labels[key]]
+    limits = bounds(pool, key)
+    listed = next((limit.values for limit in limits if limit.operator == "In"), None)
+    return None if listed is None else [value for value in listed if all(accepts(limit, value) for limit in limits)]
+
+
+def allows(pool: Pool, key: str, value: str) -> bool:
+    """Whether the pool itself rules this value out, directly or through the instance types that it lists."""
+    if key in pool.labels:
+        return pool.labels[key] == value
+    if not all(accepts(limit, value) for limit in bounds(pool, key)):
+        return False
+    for source in {INSTANCE_TYPE, FAMILY} - {key}:
+        implied = [implied_labels(source, each).get(key, value) for each in named_values(pool, source) or ()]
+        if implied and value not in implied:
+            return False
+    return True
+
+
+def could_meet(node: PoolNode, wanted: Selector) -> bool:
+    """Whether one of the nodes that it stands for meets all these requirements, which share a key."""
+    key = ALIASES.get(wanted[0].key, wanted[0].key)
+    if key in node.labels:
+        return all(accepts(requirement, node.labels[key]) for requirement in wanted)
+    pool = node.pool
+    limits = bounds(pool, key)
+    rules = (*limits, *wanted)
+    if key not in _ON_ANY_NODE and all(accepts(rule, None) for rule in rules):
+        return True
+    # A well-known label is open unless it is bounded; any other exists only if the pool names it.
+    if not (limits or key in _ON_ANY_NODE or (pool.is_node_pool and key.startswith(_ON_KARPENTER_NODES))):
+        return False
+    return any(
+        all(accepts(rule, value) for rule in wanted) and allows(pool, key, value) and _consistent(node, key, value)
+        for value in _candidates(rules)
+    )
+
+
+def _candidates(rules: Selector) -> set[str]:
+    """If any value meets all the rules, one of these does."""
+    named = {value for rule in rules for value in rule.values}
+    return named | {str(int(value) + step) for value in named if value.isdecimal() for step in (-1, 1)} | {"other"}
+
+
+def _consistent(node: PoolNode, key: str, value: str) -> bool:
+    implied = implied_labels(key, value).items()
+    return all(node.labels.get(other, its) == its and allows(node.pool, other, its) for other, its in implied)

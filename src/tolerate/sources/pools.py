@@ -1,0 +1,171 @@
+"""Pools as people have them: Karpenter NodePools, `aws eks describe-nodegroup` output, eksctl ClusterConfigs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from tolerate.analysis.tolerations import is_start_up
+from tolerate.model.base import Labels, Struct
+from tolerate.model.errors import InputError
+from tolerate.model.karpenter import NodePool
+from tolerate.model.pools import ARCH, INSTANCE_TYPE, OS, ZONE, Pool
+from tolerate.model.selectors import Requirement, Selector
+from tolerate.model.taints import EFFECTS, Taint
+from tolerate.model.wording import some
+from tolerate.sources.documents import documents_in, without_nulls
+from tolerate.sources.files import contents
+
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
+_NODEGROUP = "eks.amazonaws.com/nodegroup"
+_CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
+
+
+class _Nodegroup(Struct, frozen=True):
+    nodegroup_name: str
+    ami_type: str = ""
+    capacity_type: str = "ON_DEMAND"
+    instance_types: tuple[str, ...] = ()
+    labels: Labels = {}
+    taints: tuple[Taint, ...] = ()
+
+
+class _Distribution(Struct, frozen=True):
+    instance_types: tuple[str, ...] = ()
+
+
+class _InstanceSelector(Struct, frozen=True):
+    cpu_architecture: str = "x86_64"
+
+
+class _EksctlGroup(Struct, frozen=True):
+    name: str
+    ami_family: str = ""
+    instance_type: str = ""
+    instance_types: tuple[str, ...] = ()
+    instances_distribution: _Distribution = _Distribution()
+    instance_selector: _InstanceSelector = _InstanceSelector()
+    availability_zones: tuple[str, ...] = ()
+    spot: bool = False
+    labels: Labels = {}
+    taints: tuple[Taint, ...] | dict[str, str] = ()
+
+
+class _ClusterConfig(Struct, frozen=True):
+    metadata: dict[str, Any] = {}
+    availability_zones: tuple[str, ...] = ()
+    node_groups: tuple[_EksctlGroup, ...] = ()
+    managed_node_groups: tuple[_EksctlGroup, ...] = ()
+
+
+def read_pools(paths: Sequence[str]) -> tuple[Pool, ...]:
+    found: dict[str, Pool] = {}
+    for path in paths:
+        values = [
+            (place, value)
+            for name, data in contents(path)
+            for place, document in documents_in(data, name)
+            for value in _flattened(without_nulls(msgspec.json.decode(document)))
+        ]
+        # A NodePool's file usually holds its node class too, so other kinds are passed over.
+        if not (pools := [pool for place, value in values for pool in _checked(place, value)]):
+            kinds = some(sorted({str(value["kind"]) for _, value in values if "kind" in value}))
+            raise InputError(
+                f"{'stdin' if path == '-' else path}: holds no node pool{f', only {kinds}' if kinds else ''}. "
+                "--add takes Karpenter NodePools (v1 or v1beta1), the output of `aws eks describe-nodegroup`, "
+                "or an eksctl ClusterConfig with node groups."
+            )
+        found |= {pool.ref: pool for pool in pools}
+    return tuple(found.values())
+
+
+def _flattened(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict) and not isinstance(value.get("items"), list):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value["items"] if isinstance(value, dict) else value:
+            yield from _flattened(item)
+
+
+def _checked(place: str, value: dict[str, Any]) -> list[Pool]:
+    try:
+        pools = list(_pools_in(value))
+    except msgspec.ValidationError as error:
+        raise InputError(f"{place}: not a valid {value.get('kind', 'node group')}: {error}.") from error
+    for pool in pools:
+        for taint in pool.taints + pool.start_up_taints:
+            if taint.effect not in EFFECTS:
+                raise InputError(f"{place}: {pool.ref} has the taint {taint}, whose effect is none of {some(EFFECTS)}.")
+        for rule in pool.requirements:
+            if rule.operator not in _OPERATORS:
+                raise InputError(
+                    f"{place}: {pool.ref} requires {rule.key} with an unknown operator, {rule.operator!r}."
+                )
+    return pools
+
+
+def _pools_in(value: dict[str, Any]) -> Iterator[Pool]:
+    group = str(value.get("apiVersion", "")).partition("/")[0]
+    if (group, value.get("kind")) == ("karpenter.sh", "NodePool"):
+        yield _from_node_pool(msgspec.convert(value, NodePool))
+    elif (group, value.get("kind")) == ("eksctl.io", "ClusterConfig"):
+        config = msgspec.convert(value, _ClusterConfig)
+        yield from (_from_eksctl(config, each, managed=False) for each in config.node_groups)
+        yield from (_from_eksctl(config, each, managed=True) for each in config.managed_node_groups)
+    elif "nodegroup" in value or "nodegroupName" in value:
+        yield _from_nodegroup(msgspec.convert(value.get("nodegroup", value), _Nodegroup))
+
+
+def _from_node_pool(source: NodePool) -> Pool:
+    template = source.spec.template
+    auto_mode = template.spec.node_class_ref.group == "eks.amazonaws.com"
+    own = {"karpenter.sh/nodepool": source.name, "karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"}
+    return Pool(
+        source.name,
+        template.metadata.labels | own | ({"eks.amazonaws.com/compute-type": "auto"} if auto_mode else {}),
+        template.spec.requirements,
+        template.spec.taints,
+        template.spec.startup_taints,
+        is_node_pool=True,
+        auto_mode=auto_mode,
+    )
+
+
+def _from_nodegroup(group: _Nodegroup) -> Pool:
+    labels = group.labels | {_NODEGROUP: group.nodegroup_name, _CAPACITY_TYPE: group.capacity_type}
+    labels[OS] = "windows" if group.ami_type.startswith("WINDOWS") else "linux"
+    for spelling, architecture in (("ARM_64", "arm64"), ("x86_64", "amd64")):
+        if spelling in group.ami_type:
+            labels[ARCH] = architecture
+    # The API spells NoSchedule as NO_SCHEDULE.
+    taints = [Taint(each.key, each.value, each.effect.title().replace("_", "")) for each in group.taints]
+    return _node_group(Pool(group.nodegroup_name, labels, _one_of(INSTANCE_TYPE, group.instance_types)), taints)
+
+
+def _from_eksctl(config: _ClusterConfig, group: _EksctlGroup, *, managed: bool) -> Pool:
+    labels = group.labels | {
+        "alpha.eksctl.io/cluster-name": str(config.metadata.get("name", "")),
+        "alpha.eksctl.io/nodegroup-name": group.name,
+        OS: "windows" if group.ami_family.startswith("Windows") else "linux",
+    }
+    if managed:
+        labels |= {_NODEGROUP: group.name, _CAPACITY_TYPE: "SPOT" if group.spot else "ON_DEMAND"}
+    single = (group.instance_type,) if "." in group.instance_type else ()
+    if not (types := group.instance_types or group.instances_distribution.instance_types or single):
+        labels[ARCH] = "arm64" if group.instance_selector.cpu_architecture == "arm64" else "amd64"
+    requirements = _one_of(INSTANCE_TYPE, types) + _one_of(ZONE, group.availability_zones or config.availability_zones)
+    if isinstance(group.taints, dict):
+        taints = [Taint(key, *text.rpartition(":")[::2]) for key, text in group.taints.items()]
+    else:
+        taints = list(group.taints)
+    return _node_group(Pool(group.name, labels, requirements, from_cluster_config=True), taints)
+
+
+def _node_group(pool: Pool, taints: list[Taint]) -> Pool:
+    """A node group does not tell its start-up taints apart, so they are known by their keys."""
+    lasting = tuple(taint for taint in taints if not is_start_up(taint))
+    return msgspec.structs.replace(pool, taints=lasting, start_up_taints=tuple(filter(is_start_up, taints)))
+
+
+def _one_of(key: str, values: tuple[str, ...]) -> Selector:
+    return (Requirement(key, "In", values),) if values else ()
