@@ -45,6 +45,16 @@ def stale(deleted=600, version="v1.13.12-eks-eb1860", other=None, **changes):
 
 STORIES = [
     Story(
+        "no Event names its node",
+        GONE,
+        "evicted-by-taint",
+        ["team=risk", '"inferred"'],
+        TAINTED,
+        node("b"),
+        cart("b"),
+        evicted_events(GONE, "a", -900, 0)[1],
+    ),
+    Story(
         "kubectl drain leaves only a Killing Event",
         APP,
         "drained",

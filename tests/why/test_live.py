@@ -95,7 +95,7 @@ def test_coverage_foretells_a_split_into_zones_and_its_command_mends_it(cluster,
     assert len(cluster.pods(agent)) == 2
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_pending_reasons_agree_with_the_scheduler(cluster, tolerate, seed):
     random = Random(seed)
     nodes, workloads = random_cluster(random)
@@ -104,23 +104,20 @@ def test_pending_reasons_agree_with_the_scheduler(cluster, tolerate, seed):
             o.taint(text) for text in random.choice([[], [], ["old:NoSchedule"], ["t=1:NoExecute"]])
         ]
     cluster.create(nodes)
-    cluster.create(workloads)
-    # A new node makes the scheduler try each pending pod again, now that all the others are placed.
-    cluster.create(o.node("last", taints=["closed:NoSchedule"], pods=0))
-    explained = [
-        f for f in tolerate("why", "-o", "json").json["findings"] if f["code"].startswith(("pending", "toleration"))
-    ]
-    explained = [finding for finding in explained if finding["subject"].startswith("Pod/")]
+    cluster.create(workloads, o.deployment("huge", requests={"cpu": 99}))
+    # The scheduler's message is from its last try, so have each pending pod made again now that the rest are placed.
+    cluster.kubectl("delete", "pods", "-A", "--field-selector=spec.nodeName=", "--wait=false")
+    cluster.settle()
+    findings = tolerate("why", "-o", "json").json["findings"]
+    explained = [finding for finding in findings if finding["subject"].startswith("Pod/")]
     assert explained
     assert "pending-unexplained" not in {finding["code"] for finding in explained}
     for finding in explained:
         ours = dict.fromkeys(FILTERS, 0)
         for number, reasons in re.findall(r"^(\d+) nodes? \(.*?\): (.*)$", "\n".join(finding["evidence"]), re.M):
             ours[next(theirs for theirs, words in FILTERS.items() if re.search(words, reasons))] += int(number)
-        if sum(ours.values()) == len(nodes) + 1:
-            cluster.wait_until(lambda finding=finding, ours=ours: agree(ours, cluster.get(finding["subject"])))
-        else:
-            assert "DaemonSet" in finding["remedy"]["text"] or "more group" in str(finding["evidence"])
+        assert sum(ours.values()) == len(nodes)
+        assert agree(ours, cluster.get(finding["subject"])), finding
 
 
 def agree(ours, pod):

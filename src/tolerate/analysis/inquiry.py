@@ -71,7 +71,8 @@ class Inquiry:
         elif not pod.spec.node_name:
             yield from self._first(UNBOUND, life)
         else:
-            self.case.needs(Node)
+            if self.case.needs(Node) and life.node is None:
+                self.case.doubt(f"nodes: {life.node_name} is not among those read; see `kubectl get nodes`")
             yield from self._first(MISPLACED, life)
             if not (life.node and is_dead(self.case, life.node)):
                 yield from self._first(FAILING, life)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from tolerate.analysis.causes.case import Case, Lead, Steps
+from tolerate.analysis.causes.case import Case, Lead, Steps, named_by
 from tolerate.analysis.causes.gaps import barriers, gaps, lingering, not_selected
 from tolerate.analysis.causes.healthy import healthy_node, healthy_pod, healthy_workload
 from tolerate.analysis.causes.node_health import is_dead
@@ -30,7 +30,7 @@ WHY_KINDS: Kinds = (*IMPACT_KINDS, NodePool, PodDisruptionBudget)
 
 def subjects(snapshot: Snapshot) -> set[Ref]:
     """All that can be asked about, pods that only Events still name included."""
-    named = {event.about for event in snapshot.all(Event) if event.involved_object.kind == "Pod"}
+    named = {ref for event in snapshot.all(Event) for ref in named_by(event) if ref.kind == "Pod"}
     children = {child.ref for workload in snapshot.workloads.values() for child in workload.children}
     return {item.ref for item in (*snapshot.nodes, *snapshot.pods)} | set(snapshot.workloads) | children | named
 
@@ -85,7 +85,9 @@ def _pod(inquiry: Inquiry, ref: Ref) -> list[Diagnosis]:
             steps += gaps(case, workload, here or case.index.all)
         steps += inquiry.pods(each for each in workload.pods if not each.spec.node_name)
     found = _unique(inquiry.resolve(steps))
-    return sorted(found, key=lambda finding: finding.severity == "info") or [healthy_pod(case, life)]
+    if not found and not case.unseen:
+        return [healthy_pod(case, life)]
+    return sorted(found, key=lambda finding: finding.severity == "info")
 
 
 def _workload(inquiry: Inquiry, workload: Workload) -> list[Diagnosis]:
@@ -107,7 +109,7 @@ def _node(inquiry: Inquiry, node: Node) -> list[Diagnosis]:
     if [(finding.code, finding.certainty) for finding in found] == [("node-draining", "proven")]:
         # Someone meant this, and nothing here suffers from it.
         found = [replace(found[0], severity="info")]
-    if all(finding.severity == "info" for finding in found):
+    if all(finding.severity == "info" for finding in found) and not case.unseen:
         return [healthy_node(node, [inquiry.lives.of(pod) for pod in pods if pod.active]), *found]
     return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
 

@@ -87,11 +87,8 @@ class Case:
         """By the object that they are about, oldest first."""
         found: dict[Ref, list[Event]] = defaultdict(list)
         for event in sorted(self.snapshot.all(Event), key=lambda event: event.time or LONG_AGO):
-            about = event.about
-            found[about._replace(namespace="") if about.kind == "Node" else about].append(event)
-            # A pod that its controller deleted may have left no Event of its own.
-            if event.reason == "SuccessfulDelete" and (deleted := _DELETED.match(event.message)):
-                found[Ref("Pod", about.namespace, deleted[1])].append(event)
+            for ref in named_by(event):
+                found[ref].append(event)
         return dict(found)
 
     def node(self, name: str) -> Node | None:
@@ -130,6 +127,14 @@ class Case:
     @cached_property
     def _workload_of(self) -> dict[int, Workload]:
         return {id(pod): workload for workload in self.snapshot.workloads.values() for pod in workload.all_pods}
+
+
+def named_by(event: Event) -> Iterator[Ref]:
+    about = event.about
+    yield about._replace(namespace="") if about.kind == "Node" else about
+    # A pod that its controller deleted may have left no Event of its own.
+    if event.reason == "SuccessfulDelete" and (deleted := _DELETED.match(event.message)):
+        yield Ref("Pod", about.namespace, deleted[1])
 
 
 def _home(pod: Pod) -> str:

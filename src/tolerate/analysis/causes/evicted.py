@@ -69,6 +69,8 @@ def _gone_since(case: Case, life: Life) -> tuple[Timer, str] | None:
         )
         sign = "; ".join([*since, f"an outage brings {UNREACHABLE} or {NOT_READY}, and recovery removes it"])
         signs += [(Taint(key, "", NO_EXECUTE), sign) for key in (UNREACHABLE, NOT_READY)]
+    if not name and life.workload and len(suspects := _suspects(case, life)) == 1:
+        signs.append((suspects[0], "no Event names its node, and no other taint in the cluster would evict it"))
     if name in case.lockable:
         signs.append((LOCK, f"{name} is a SUNK compute node, which is locked only while a Slurm job runs"))
     return next(((timer, sign) for taint, sign in signs if (timer := timer_for(life, taint))), None)
@@ -84,7 +86,7 @@ def _by(case: Case, life: Life, timer: Timer, certainty: Certainty, more: tuple[
     message = f"Evicted from {life.node_name}: {reason}."
     if life.workload is None and certainty == "inferred":
         more += ("nothing is left of its tolerations, so a taint that has gone since could be to blame instead",)
-    if not present:
+    if life.pod.spec.node_name and not present:
         message += " The taint has gone since." if node else " That node is not among those read."
     if not life.gone and node and not node.ready and kind_of(case, timer.taint) == "dead":
         message += " It stays Terminating, since the kubelet cannot confirm that it stopped."
@@ -108,6 +110,11 @@ def _record(life: Life) -> tuple[str, ...]:
     return quote(life.marked)
 
 
+def _suspects(case: Case, life: Life) -> list[Taint]:
+    own = life.node.taints if life.node else ()
+    return [taint for taint in case.index.taints if taint not in own and timer_for(life, taint)]
+
+
 def _by_unknown_taint(case: Case, life: Life) -> Diagnosis:
     evidence = timeline((life.bound_at, f"scheduled to {life.node_name}"), (life.deleted_at, "deleted")) + _record(life)
     if life.node:
@@ -116,8 +123,7 @@ def _by_unknown_taint(case: Case, life: Life) -> Diagnosis:
         whereabouts = "that node has been removed since"
     else:
         whereabouts = "its node is not known"
-    suspects = [t for t in case.index.taints if t.effect == NO_EXECUTE and (not life.node or t not in life.node.taints)]
-    if suspects := [taint for taint in suspects if timer_for(life, taint)]:
+    if suspects := _suspects(case, life):
         evidence += (f"taints elsewhere in the cluster that would evict it: {some(suspects)}",)
     return Diagnosis(
         code="evicted-by-unknown-taint",

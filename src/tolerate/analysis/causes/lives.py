@@ -128,7 +128,9 @@ class Lives:
         # Of several pods by this name, the last that was removed is the one to explain.
         ends = [event.time or LONG_AGO for event in events if _is_removal(event)]
         if ends:
-            events = [e for e in events if e.reason != "Scheduled" or (e.time or LONG_AGO) <= ends[-1]]
+            # The scheduler's times have fractions of a second, and the others do not.
+            limit = ends[-1] + timedelta(seconds=1)
+            events = [event for event in events if event.reason != "Scheduled" or (event.time or LONG_AGO) < limit]
         spec = new_pod(case.snapshot, workload).spec if workload else PodSpec()
         spec = replace(spec, node_name=_node_named_in(events) or spec.node_name)
         pod = Pod(Metadata(ref.name, ref.namespace), spec)
