@@ -3,21 +3,22 @@ from dataclasses import replace
 import click
 
 from tolerate.analysis.fix import plan_fix
-from tolerate.analysis.scenario import scenario_for
 from tolerate.cli.changes import Changing, Named, changing_options, in_place_option, named_options
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.exporting import Exporting, export_options
 from tolerate.cli.keeping import Keeping
-from tolerate.cli.options import node_options, taints_argument
+from tolerate.cli.nodes import Nodes, nodes_options
+from tolerate.cli.options import taints_argument
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
+from tolerate.model.errors import InputError
 from tolerate.model.taints import Taint
 from tolerate.report.changes import render_changes
 
 
 @click.command("fix")
-@taints_argument()
-@node_options
+@taints_argument(required=False)
+@nodes_options
 @named_options
 @in_place_option
 @click.option("--no-policy", is_flag=True, help="Do not install the admission policy that keeps the toleration.")
@@ -28,8 +29,7 @@ from tolerate.report.changes import render_changes
 @source_options
 def command(
     taints: tuple[Taint, ...],
-    selector: str | None,
-    nodes: tuple[str, ...],
+    nodes: Nodes,
     named: Named,
     in_place: bool,
     no_policy: bool,
@@ -45,11 +45,15 @@ def command(
     Examples:
       tolerate fix sunk
       tolerate fix sunk --eks
+      tolerate fix --add nodepool.yaml
       tolerate fix gpu=true:NoSchedule --only ds/shipper -n logging --yes
     """
+    if not (taints or nodes.change.pools):
+        raise InputError("Name a TAINT to tolerate, such as sunk, or a tainted pool with --add.")
+    taints = taints or nodes.pool_taints
     keeping = Keeping(taints, changing, eks, source)
     snapshot = replace(changing, dry_run=True).read(source) if exporting.wanted else keeping.read()
-    scenario = scenario_for(snapshot, taints, selector, nodes)
+    scenario = nodes.scenario(snapshot, taints)
     plan = plan_fix(snapshot, scenario, named.choice(source, snapshot), in_place=in_place)
     if exporting.wanted:
         exporting.finish(plan, taints, source, output, eks)
