@@ -16,8 +16,10 @@ from tolerate.sandbox.settling import settle
 class Sandbox:
     """A cluster that exists for the length of a `with` block."""
 
-    def __init__(self, version: str = DEFAULT_VERSION, *, admission_policies: bool = False) -> None:
-        self.plane = ControlPlane(version, admission_policies)
+    def __init__(
+        self, version: str = DEFAULT_VERSION, *, admission_policies: bool = False, flow_control: bool = False
+    ) -> None:
+        self.plane = ControlPlane(version, admission_policies, flow_control)
         self.kubectl = self.plane.programs / "kubectl"
 
     def __enter__(self) -> Self:

@@ -49,7 +49,6 @@ _API_SERVER: Flags = {
     "endpoint-reconciler-type": "none",
     "allow-privileged": True,
     "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
-    "enable-priority-and-fairness": False,
     "audit-policy-file": "audit-policy.json",
     "audit-log-path": "audit.log",
     # Webhooks and aggregated APIs are reached by endpoint, never by cluster IP, and pods have no address.
@@ -85,9 +84,10 @@ _AUDIT_POLICY = {
 
 
 class ControlPlane:
-    def __init__(self, version: str, admission_policies: bool) -> None:
+    def __init__(self, version: str, admission_policies: bool, flow_control: bool) -> None:
         self.minor = int(version.split(".")[1])
-        self._extra_flags = _policy_flags(self.minor) if admission_policies else {}
+        policies = _policy_flags(self.minor) if admission_policies else {}
+        self._extra_flags: Flags = {**policies, "enable-priority-and-fairness": flow_control}
         self.programs = binaries.control_plane(version)
 
     @contextmanager
