@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.asking import ask
-from tests.support.stories import dead_node, event, node, pending, running
+from tests.support.stories import dead_node, event, node, node_pool, pending, running
 
 ZONES = [
     node("x-1"),
@@ -24,6 +24,13 @@ def test_coverage_text(dump, snapshot):
     result = ask("coverage", "zone=y:NoSchedule", "-l", "zone=y", "-f", dump(ZONES, AGENTS))
     assert result.code == 1
     assert result.stdout == snapshot
+
+
+def test_coverage_of_a_pool_that_is_yet_to_come(dump):
+    pool = dump(node_pool("batch", taints=["work=batch:NoSchedule"]), name="pool.json")
+    cluster = dump(node("w"), running(o.daemonset("agent"), "w"))
+    [gap] = ask("coverage", "--add", pool, "-f", cluster, "-o", "json").json["gaps"]
+    assert (gap["ref"], gap["taints"]) == ("DaemonSet/default/agent", ["work=batch:NoSchedule"])
 
 
 def test_why_text(dump, snapshot):

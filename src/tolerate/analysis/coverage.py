@@ -118,7 +118,7 @@ def _origin(workload: Workload, toleration: Toleration) -> Origin:
 def _verdict(case: Case, daemon_sets: int, with_gaps: int) -> str:
     if not case.index.nodes and case.unseen:
         return "No full answer: no nodes were read."
-    opening = f"With {case.scenario.title} in place, taints" if case.scenario.taints else "Taints"
+    opening = f"With {case.scenario.title} in place, taints" if case.scenario.scope else "Taints"
     return f"{opening} keep {with_gaps or 'none'} of {count(daemon_sets, 'DaemonSet')} off nodes that they select."
 
 
