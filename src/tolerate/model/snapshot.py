@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tolerate.model.base import Labels, Object, Ref
 from tolerate.model.controllers import CONTROLLERS
@@ -18,13 +18,25 @@ K = TypeVar("K", bound=Object)
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
 
+class Place(NamedTuple):
+    """Where an object starts. The file is named as it was given, or is `stdin`."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     objects: Mapping[type[Object], Sequence[Any]]
     # The kinds that the cluster would not list, each with its reason.
     unread: Mapping[type[Object], str] = field(default_factory=dict)
-    # When the cluster was read; None for files.
+    # When the cluster was read; None for dumps and manifests.
     taken: datetime | None = None
+    # Empty for a live cluster.
+    places: Mapping[Ref, Place] = field(default_factory=dict)
     _by_name: dict[type[Object], dict[tuple[str, str], Any]] = field(default_factory=dict, init=False)
 
     def all(self, kind: type[K]) -> Sequence[K]:

@@ -1,122 +1,164 @@
-"""The Kubernetes objects in one file's bytes, whether JSON or YAML, alone or in lists."""
+"""The Kubernetes objects in one input, whether JSON or YAML, alone or in lists."""
 
-import json
+import io
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-import yaml
 from msgspec import Raw
+from msgspec.structs import replace
 
 from tolerate.model.base import Object
-from tolerate.model.errors import InputError
+from tolerate.model.controllers import Controller, ReplicaSet
 from tolerate.model.kinds import KINDS
-from tolerate.sources.yaml_values import yaml_documents
+from tolerate.model.snapshot import Place
+from tolerate.sources.json_values import json_pieces
+from tolerate.sources.saved import HEADER_API, Header, read_header
+from tolerate.sources.streams import TOO_DEEP, Piece, Stream
 
-DUMP_COMMAND = "kubectl get nodes,ds,deploy,sts,rs,jobs,cronjobs,pods,svc,pvc,pv,events -A -o json"
+# None stands for an object of a kind that no analysis reads, and for a list.
+Entry = Object | Header | None
+
+_MAX_NESTED_LISTS = 8
+# YAML may start with a bracket too, but hardly with a quoted key.
+_JSON_START = re.compile(rb'[\s\[]*+\{\s*["}]|\s*\[\s*[\["]')
 
 
-class _Header(msgspec.Struct, rename="camel", gc=False):
+class _Outline(msgspec.Struct, rename="camel", gc=False):
     api_version: Any = None
     kind: Any = None
     items: list[Raw] | dict[str, Raw] | None = None
 
 
-_ANY_VALUE = msgspec.json.Decoder(Raw)
-_HEADER = msgspec.json.Decoder(_Header | list[Raw] | str | float | bool | None)
+_OUTLINE = msgspec.json.Decoder(_Outline | list[Raw] | str | float | bool | None)
 _DECODERS = {kind: msgspec.json.Decoder(kind) for kind in KINDS.values()}
 
 
-def objects_in(data: bytes, name: str) -> Iterator[Object | None]:
-    """Each object, or None for one of a kind that no analysis reads."""
-    for place, document in documents_in(data, name):
-        yield from _unpack(document, place, _Header())
+def documents_in(stream: Stream, name: str) -> Iterator[tuple[str, bytes]]:
+    """Each document and list item as JSON."""
+    return ((f"{name}:{piece.line}", piece.json) for piece in _pieces(stream))
 
 
-def documents_in(data: bytes, name: str) -> list[tuple[str, Raw]]:
-    """Each document as JSON, with its place for messages."""
+def objects_in(data: bytes, name: str) -> Iterator[Object]:
+    """For text that is in memory already."""
+    return (entry for _, entry in entries_in(Stream(io.BytesIO(data), name)) if isinstance(entry, Object))
+
+
+def entries_in(stream: Stream) -> Iterator[tuple[Place, Entry]]:
+    # A typed list names its items' kind only once, and perhaps after them.
+    kindless: list[tuple[Place, bytes]] = []
+    last_item = 0
+    for text, line, is_item in _pieces(stream):
+        place = Place(stream.name, line)
+        try:
+            outline = _outline(text)
+            if not is_item:
+                if last_item and outline.api_version and not outline.kind:
+                    # kubectl writes `kind: List` last.
+                    raise stream.refusal("the list has no kind, so the file is cut short", last_item)
+                for place, item in kindless:
+                    yield from _unpack(item, _inheriting(_outline(item), outline), place, 1)
+                kindless, last_item, place = [], 0, Place(stream.name, line)
+                yield from _unpack(text, outline, place, 0)
+            elif outline.kind:
+                last_item = line
+                yield from _unpack(text, outline, place, 1)
+            else:
+                last_item = line
+                kindless.append((place, msgspec.json.format(text, indent=-1)))
+        except _InvalidError as error:
+            raise stream.refusal(str(error), place.line) from error
+        except UnicodeError as error:
+            raise stream.refusal("it is not UTF-8 or UTF-16 text", place.line) from error
+        except RecursionError as error:
+            raise stream.refusal(TOO_DEEP, place.line) from error
+
+
+class _InvalidError(Exception):
+    """What is wrong with one object."""
+
+
+def _pieces(stream: Stream) -> Iterator[Piece]:
+    if _JSON_START.match(stream.start):
+        return json_pieces(stream)
+    from tolerate.sources.yaml_values import yaml_pieces
+
+    return yaml_pieces(stream)
+
+
+def _outline(text: bytes | Raw) -> _Outline:
     try:
-        if (encoding := json.detect_encoding(data)) != "utf-8":
-            data = data.decode(encoding).encode()
-        if re.match(rb"\s*[\[{]", data):
-            return [(name, document) for document in _ANY_VALUE.decode_lines(data)]
-        return [(f"{name}:{line}", Raw(msgspec.json.encode(value))) for line, value in yaml_documents(data)]
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{name}:{line}: not valid YAML: {error.problem}. {advice(data)}") from error
-    except msgspec.DecodeError as error:
-        at = re.search(r"\(byte (\d+)\)", str(error))
-        line = data.count(b"\n", 0, int(at[1]) if at else len(data)) + 1
-        raise InputError(f"{name}:{line}: not valid JSON: {error}. {advice(data)}") from error
-    except (yaml.YAMLError, UnicodeError) as error:
-        raise InputError(f"{name}: not UTF-8 or UTF-16 text. {advice(data)}") from error
-    except RecursionError as error:
-        raise InputError(f"{name}: it nests too deeply to be a Kubernetes object.") from error
-
-
-def advice(data: bytes) -> str:
-    """What a file that cannot be read seems to be, and how to get one that can."""
-    start = data[:65536]
-    if re.search(rb"^Name:\s+\S+\s*^\w+:", start, re.MULTILINE):
-        return f"This looks like `kubectl describe` output; use `{DUMP_COMMAND}`."
-    if re.match(rb"\s*(NAMESPACE|NAME|LAST SEEN) ", start):
-        return f"This looks like kubectl's table output; use `{DUMP_COMMAND}`."
-    if re.search(rb"\{\{-? *(\.|include|if|range|toYaml|template|with|\$)", start):
-        return "This looks like an unrendered template; use the output of `helm template`."
-    return f"Give manifests, or a whole dump such as that of `{DUMP_COMMAND}`."
-
-
-def _unpack(document: Raw, place: str, inherited: _Header) -> Iterator[Object | None]:
-    try:
-        header = _HEADER.decode(document)
+        found = _OUTLINE.decode(text)
     except msgspec.ValidationError:
-        return
-    if isinstance(header, list):
-        header = _Header(kind="List", items=header)
-    if not isinstance(header, _Header):
-        return
-    kind, version = header.kind or inherited.kind, header.api_version or inherited.api_version
-    if not kind and version and header.items:
-        # kubectl writes `kind: List` last.
-        raise InputError(f"{place}: the list has no kind, so the file is cut short. {advice(b'')}")
-    if not isinstance(kind, str):
-        return
-    if kind.endswith("List") and isinstance(header.items, list):
-        # The API's typed lists name their items' kind only once.
-        of_items = _Header(version, kind.removesuffix("List"))
-        for item in header.items:
-            yield from _unpack(item, place, of_items)
-    elif (known := KINDS.get(kind)) and _is_served_as(known, str(version or known.API)):
-        yield _decode(document, known, place)
-    else:
-        yield None
+        return _Outline()
+    if isinstance(found, list):
+        return _Outline(items=found)
+    return found if isinstance(found, _Outline) else _Outline()
+
+
+def _inheriting(item: _Outline, parent: _Outline) -> _Outline:
+    if item.kind or not str(parent.kind).endswith("List"):
+        return item
+    return _Outline(item.api_version or parent.api_version, parent.kind.removesuffix("List"), item.items)
+
+
+def _unpack(text: bytes | Raw, outline: _Outline, place: Place, depth: int) -> Iterator[tuple[Place, Entry]]:
+    kind, version = str(outline.kind or ""), str(outline.api_version or "")
+    if (known := KINDS.get(kind)) and _is_served_as(known, version or known.API):
+        if found := _decode(text, known, bool(version)):
+            yield place, _checked(found, alone=not depth)
+    elif version == HEADER_API:
+        yield place, read_header(text, place)
+    elif kind and (version or kind.endswith("List")):
+        yield place, None
+    if isinstance(outline.items, list) and (not kind or kind.endswith("List")):
+        if depth > _MAX_NESTED_LISTS:
+            raise _InvalidError(TOO_DEEP)
+        for item in outline.items:
+            yield from _unpack(item, _inheriting(_outline(item), outline), place, depth + 1)
 
 
 def _is_served_as(kind: type[Object], version: str) -> bool:
     """Custom resources reuse kind names, so the group decides. Workloads were once under `extensions`."""
-    group = version.rpartition("/")[0]
-    return group == kind.group() or (group, kind.group()) == ("extensions", "apps")
+    group, own = version.rpartition("/")[0], kind.group()
+    return group == own or (group, own) == ("extensions", "apps")
 
 
-def _decode(document: Raw, kind: type[Object], place: str) -> Object:
+def _decode(text: bytes | Raw, kind: type[Object], versioned: bool) -> Object | None:
     try:
-        found = _DECODERS[kind].decode(document)
+        found = _DECODERS[kind].decode(text)
         if found.metadata.name:
             return found
     except msgspec.ValidationError:
         pass
     # Written by hand, then: null stands for absent, and a name may be left for the server to finish.
-    plain = without_nulls(msgspec.json.decode(document))
-    metadata = plain.get("metadata")
-    name = isinstance(metadata, dict) and metadata.setdefault("name", metadata.get("generateName"))
-    if not name:
-        raise InputError(f"{place}: a {kind.__name__} has no metadata.name. Is the file cut short?")
+    name = ""
     try:
+        plain = without_nulls(msgspec.json.decode(text))
+        if "metadata" not in plain and not versioned:
+            # A chart's values may say `kind: DaemonSet`.
+            return None
+        metadata = plain.get("metadata")
+        if not (isinstance(metadata, dict) and (name := metadata.setdefault("name", metadata.get("generateName")))):
+            raise _InvalidError(f"a {kind.__name__} has no metadata.name; the file may be cut short")
         return msgspec.convert(plain, kind)
     except msgspec.ValidationError as error:
-        problem = re.sub(r"`str` matching regex .*(?= - at)", "a quantity such as 500m or 2Gi", str(error))
-        raise InputError(f"{place}: {kind.__name__} {name} is not valid: {problem}.") from error
+        problem = re.sub(r"`str` matching regex .*(?= - at)", "a quantity such as 500m, 2Gi or 25%", str(error))
+        raise _InvalidError(f"{kind.__name__} {name} is not valid: {problem}") from error
+
+
+def _checked(found: Object, alone: bool) -> Object:
+    metadata = found.metadata
+    if "{{" in metadata.name or "{{" in metadata.namespace:
+        raise _InvalidError(f"a {found.kind}'s name or namespace is not filled in")
+    is_workload = alone and isinstance(found, Controller) and not isinstance(found, ReplicaSet)
+    if is_workload and not found.template.spec.containers:  # type: ignore[attr-defined]
+        raise _InvalidError(f"{found.ref} has no containers; it is cut short, or a patch for `kustomize build`")
+    if metadata.namespace and not found.NAMESPACED:
+        # Charts put a namespace on everything, and the API server ignores it here.
+        return replace(found, metadata=replace(metadata, namespace=""))
+    return found
 
 
 def without_nulls(value: Any) -> Any:

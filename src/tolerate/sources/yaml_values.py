@@ -1,16 +1,25 @@
-"""YAML to plain values, as Kubernetes reads it, built from parser events so that hostile input is bounded."""
+"""YAML as Kubernetes reads it, built from parser events: a list's items go one by one, and bad input is bounded."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import yaml
-from yaml import events
+from yaml.events import (
+    AliasEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
+
+from tolerate.sources.streams import TOO_DEEP, Piece, Stream
 
 MAX_DEPTH = 200
-# Values reached through aliases, in one file.
-MAX_ALIASED = 5_000_000
+# The characters that one file's aliases stand for.
+MAX_ALIASED = 20_000_000
 
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -18,93 +27,116 @@ _WORDS: dict[str, bool | None] = {
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
 } | {"": None}
-_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,18})")
 # An exponent is left as text: only quantities may be fractions, and they read it either way.
-_FRACTION = re.compile(r"[-+]?[0-9]{0,30}\.[0-9]{1,30}")
+_NUMBER = re.compile(
+    r"[-+]?(?:(?P<octal>0o?[0-7]{1,21})|(?P<whole>0|[1-9](?:_?[0-9]){0,18}|0x[0-9a-fA-F]{1,15})"
+    r"|[0-9]{0,30}\.[0-9]{1,30})"
+)
+# What the innermost collection takes next, where that is not the value of a key.
+_KEY, _MEMBER, _DOCUMENT, _ITEM = range(4)
 
 
-@dataclass(slots=True)
-class _Open:
-    """A list or mapping whose end has not come yet."""
+def yaml_pieces(stream: Stream) -> Iterator[Piece]:
+    line = 1
+    try:
+        for value, line, is_item in _values(yaml.CSafeLoader(stream)):  # type: ignore[arg-type]
+            yield stream.piece(msgspec.json.encode(value), line, is_item)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else line
+        raise stream.refusal(f"not valid YAML: {error.problem}", line) from error
+    except yaml.reader.ReaderError as error:
+        seen = error.position < len(stream.start)
+        line = stream.start.count(b"\n", 0, error.position) + 1 if seen else line
+        raise stream.refusal(f"it is not UTF-8 or UTF-16 text ({error.reason})", line) from error
+    except RecursionError as error:
+        raise stream.refusal(TOO_DEEP, line) from error
 
-    value: Any
-    anchor: str | None
-    size_before: int
-    key: str | None = None
 
-
-def yaml_documents(data: bytes) -> Iterator[tuple[int, Any]]:
-    """Each document with its first line. A key whose value is null is left out, as the API server does."""
-    stack: list[_Open] = []
+def _values(parser: Any) -> Iterator[tuple[Any, int, bool]]:
+    """A key whose value is null is left out, as the API server does. One loop, since calls would double its cost."""
+    outer: list[tuple[Any, Any, Any, int]] = []
     anchors: dict[str, tuple[Any, int]] = {}
-    size = aliased = line = 0
-    event: Any
-    for event in yaml.parse(data, yaml.CSafeLoader):
-        kind = type(event)
-        size += 1
-        if kind is events.ScalarEvent:
+    aliased = 0
+    inner: Any = None
+    slot: Any = _DOCUMENT
+    value: Any
+    for event in iter(parser.get_event, None):
+        kind, first = type(event), event
+        if kind is ScalarEvent:
             value = event.value
-            is_key = stack and stack[-1].key is None and type(stack[-1].value) is dict
-            if event.implicit[0] and not is_key:
-                value = _scalar(value)
             if event.anchor:
-                anchors[event.anchor] = value, 1
-        elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
-            if len(stack) == MAX_DEPTH:
+                anchors[event.anchor] = _scalar(value) if event.implicit[0] else value, len(value)
+            if slot is _KEY:
+                slot = value
+                continue
+            if event.implicit[0]:
+                value = _scalar(value)
+        elif kind is MappingStartEvent or kind is SequenceStartEvent:
+            if len(outer) == MAX_DEPTH:
                 raise _refusal(f"it nests deeper than {MAX_DEPTH} levels", event)
-            if not stack:
-                line = event.start_mark.line + 1
-            stack.append(_Open({} if kind is events.MappingStartEvent else [], event.anchor, size))
+            outer.append((inner, slot, event, aliased))
+            inner, slot = ({}, _KEY) if kind is MappingStartEvent else ([], _slot_of_list(outer))
             continue
-        elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
-            closed = stack.pop()
-            value = closed.value
-            if closed.anchor:
-                anchors[closed.anchor] = value, size - closed.size_before
-        elif kind is events.AliasEvent:
+        elif kind is MappingEndEvent or kind is SequenceEndEvent:
+            value = inner
+            inner, slot, first, aliased_before = outer.pop()
+            if first.anchor:
+                written = event.end_mark.index - first.start_mark.index
+                anchors[first.anchor] = value, written + aliased - aliased_before
+        elif kind is AliasEvent:
             if event.anchor not in anchors:
-                raise _refusal(f"the alias *{event.anchor} has no anchor before it", event)
-            value, weight = anchors[event.anchor]
-            size += weight
-            if (aliased := aliased + weight) > MAX_ALIASED:
-                raise _refusal(f"its aliases expand to more than {MAX_ALIASED:,} values", event)
+                raise _refusal("an alias has no anchor before it", event)
+            value, length = anchors[event.anchor]
+            if (aliased := aliased + length) > MAX_ALIASED:
+                raise _refusal(f"its aliases expand to more than {MAX_ALIASED:,} characters", event)
         else:
             continue
-        if stack:
-            _store(stack[-1], value, event)
+
+        if type(slot) is str:
+            if slot == "<<":
+                _merge(inner, value, event)
+            elif value is None:
+                inner.pop(slot, None)
+            else:
+                inner[slot] = value
+            slot = _KEY
+        elif slot is _MEMBER:
+            inner.append(value)
+        elif slot is _KEY:
+            if isinstance(value, dict | list):
+                raise _refusal("a key is not text", first)
+            slot = str(value)
         elif value is not None:
-            yield line, value
+            yield value, first.start_mark.line + 1, slot is _ITEM
 
 
-def _store(parent: _Open, value: Any, event: events.Event) -> None:
-    if type(parent.value) is list:
-        parent.value.append(value)
-    elif parent.key is None:
-        if isinstance(value, dict | list):
-            raise _refusal("a key is not text", event)
-        parent.key = str(value)
-    else:
-        key, parent.key = parent.key, None
-        if key == "<<":
-            for merged in value if isinstance(value, list) else [value]:
-                if not isinstance(merged, dict):
-                    raise _refusal("only mappings can be merged with <<", event)
-                for name, inherited in merged.items():
-                    parent.value.setdefault(name, inherited)
-        elif value is None:
-            parent.value.pop(key, None)
-        else:
-            parent.value[key] = value
+def _slot_of_list(outer: list[tuple[Any, Any, Any, int]]) -> int:
+    """The members of a bare array and of a document's `items` are handed on, unless an alias may want them."""
+    _, slot, start, _ = outer[-1]
+    if start.anchor:
+        return _MEMBER
+    if slot is _DOCUMENT:
+        return _DOCUMENT
+    if slot == "items" and outer[-2][1] is _DOCUMENT and not outer[-2][2].anchor:
+        return _ITEM
+    return _MEMBER
+
+
+def _merge(mapping: dict[str, Any], value: Any, event: Any) -> None:
+    for merged in value if isinstance(value, list) else [value]:
+        if not isinstance(merged, dict):
+            raise _refusal("only mappings can be merged with <<", event)
+        for name, inherited in merged.items():
+            mapping.setdefault(name, inherited)
 
 
 def _scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] in "+-.0123456789":
-        if _INTEGER.fullmatch(text):
-            return int(text)
-        if _FRACTION.fullmatch(text):
-            return float(text)
+    if text[0] in "+-.0123456789" and (number := _NUMBER.fullmatch(text)):
+        if number["octal"]:
+            return int(text, 8)
+        return int(text, 0) if number["whole"] else float(text)
     return text
 
 

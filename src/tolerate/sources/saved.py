@@ -1,0 +1,76 @@
+"""The file that `snapshot` writes: a List in which a header comes before the objects."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from tolerate.model.base import Object, Struct, Time
+from tolerate.model.errors import InputError
+from tolerate.model.record import PodField
+from tolerate.model.snapshot import Place, Snapshot
+
+VERSION = 1
+HEADER_API = "kubectl-tolerate/snapshot"
+
+
+class _Versioned(Struct, frozen=True):
+    version: int
+
+
+class Header(_Versioned, frozen=True):
+    # None if it was made from files.
+    taken: Time | None = None
+    # The kinds that were read, even if there was none of one; and those that were not, with the reason.
+    read: tuple[str, ...] = ()
+    unread: dict[str, str] = {}
+    # In place of last-applied annotations: the objects that had one, and which of the pod's fields it set.
+    applied: dict[str, tuple[PodField, ...]] = {}
+
+    def restored(self, item: Object) -> Object:
+        """With an annotation that tells the analyses what the real one did."""
+        if (fields := self.applied.get(str(item.ref))) is None:
+            return item
+        notes = replace(item.metadata.notes, last_applied=msgspec.json.encode(dict.fromkeys(fields)).decode())
+        return _annotated(item, notes)
+
+
+def read_header(text: bytes | msgspec.Raw, place: Place) -> Header:
+    try:
+        if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+            raise InputError(
+                f"{place}: this snapshot has format version {version}, and this tolerate reads version {VERSION}. "
+                "Upgrade tolerate, or take the snapshot again with this one."
+            )
+        return msgspec.json.decode(text, type=Header)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{place}: the snapshot's header is damaged: {error}. Take the snapshot again.") from error
+
+
+def saved_lines(snapshot: Snapshot) -> Iterator[bytes]:
+    """One object to a line, so that it can be searched and compared."""
+    applied = {
+        str(item.ref): tuple(field for field in get_args(PodField) if f'"{field}":' in text)
+        for items in snapshot.objects.values()
+        for item in items
+        if (text := item.metadata.notes.last_applied)
+    }
+    read = tuple(kind.__name__ for kind in snapshot.objects)
+    unread = {kind.__name__: reason for kind, reason in snapshot.unread.items()}
+    yield b'{"apiVersion":"v1","kind":"List","items":[\n'
+    yield _typed(HEADER_API, "Snapshot", Header(VERSION, snapshot.taken, read, unread, applied))
+    for items in snapshot.objects.values():
+        for item in items:
+            notes = item.metadata.notes
+            bare = _annotated(item, replace(notes, last_applied="")) if notes.last_applied else item
+            yield b",\n" + _typed(item.API, item.kind, bare)
+    yield b"\n]}\n"
+
+
+def _annotated(item: Object, notes: Any) -> Object:
+    return replace(item, metadata=replace(item.metadata, annotations=notes))
+
+
+def _typed(api_version: str, kind: str, value: Struct) -> bytes:
+    return f'{{"apiVersion":"{api_version}","kind":"{kind}",'.encode() + msgspec.json.encode(value)[1:]

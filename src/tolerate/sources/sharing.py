@@ -1,0 +1,46 @@
+"""Pods of one workload are nearly alike, so their equal parts are held once."""
+
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from tolerate.model.base import Object
+from tolerate.model.pods import Pod
+
+K = TypeVar("K", bound=Object)
+
+_OF_METADATA = ("labels", "owner_references")
+_OF_SPEC = (
+    "containers",
+    "init_containers",
+    "tolerations",
+    "volumes",
+    "affinity",
+    "node_selector",
+    "topology_spread_constraints",
+)
+_OF_STATUS = ("container_statuses", "init_container_statuses")
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Sharing:
+    """Use one for a whole reading, on objects that were just decoded and that nothing else holds yet."""
+
+    def __init__(self) -> None:
+        self._parts: dict[int, Any] = {}
+
+    def share(self, item: K) -> K:
+        if isinstance(item, Pod):
+            self._share_fields(item.metadata, _OF_METADATA)
+            self._share_fields(item.spec, _OF_SPEC)
+            self._share_fields(item.status, _OF_STATUS)
+        return item
+
+    def _share_fields(self, holder: msgspec.Struct, names: tuple[str, ...]) -> None:
+        for name in names:
+            if part := getattr(holder, name):
+                # Parts hold dicts, which have no hash of their own.
+                known = self._parts.setdefault(hash(_encode(part)), part)
+                if known == part:
+                    force_setattr(holder, name, known)
