@@ -14,6 +14,9 @@ test: .venv/dev-ready $(BIN)/docker-registry
 test-tools: .venv/dev-ready
 	$(BIN)/pytest -m tools
 
+bench: .venv/dev-ready
+	$(BIN)/python -m bench $(PARTS)
+
 lint: .venv/dev-ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

@@ -1,0 +1,19 @@
+import os
+import sys
+
+from bench import files, live
+
+PARTS = {
+    "start-up": live.start_up,
+    "nine": live.the_nine,
+    "daemonset": live.big_daemon_set,
+    "live": live.ten_thousand_pods,
+    "file": files.largest,
+    "growth": files.growth,
+}
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"No such part: {', '.join(unknown)}. The parts are {', '.join(PARTS)}.")
+os.environ["KUBECONFIG"] = os.devnull
+for name in sys.argv[1:] or PARTS:
+    PARTS[name]()

@@ -1,0 +1,171 @@
+"""Commands on a real control plane, against the kubectl way of doing the same."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+from bench import clusters
+from bench.clusters import SELECTOR, TAINT
+from bench.files import CHECK, evicts, says
+from bench.timing import TOLERATE, heading, resident, row, run, succeeded, timed
+from tests.support import objects as o
+from tests.support.cluster import Cluster
+from tolerate.analysis.sunk import THE_NINE
+from tolerate.model.kinds import IMPACT_KINDS
+from tolerate.sandbox import Sandbox, binaries
+from tolerate.sandbox.sample import sample
+
+_FIRST = json.dumps([{"op": "add", "path": "/spec/tolerations/0", "value": o.LOCK_TOLERATION}])
+
+
+@contextmanager
+def running(*objects, **options):
+    with Sandbox(**options) as box:
+        cluster = Cluster(box)
+        cluster.create(objects, settle=False)
+        cluster.settle(900)
+        yield cluster
+
+
+def start_up():
+    heading("Start-up")
+    kubectl = timed([binaries.control_plane() / "kubectl", "--help"], succeeded, times=21)
+    row(
+        "`--help`; `kubectl --help`",
+        timed([TOLERATE, "--help"], succeeded, times=21).seconds,
+        kubectl.seconds,
+        at_most=2,
+    )
+
+
+def _loop():
+    """Two reads and a patch for each of the nine: is it there, does it tolerate the lock, and if not, add it."""
+    patch = json.dumps([{"op": "add", "path": "/spec/template/spec/tolerations", "value": [o.LOCK_TOLERATION]}])
+    steps = [
+        f"kubectl -n {namespace} get {kind}/{name} >/dev/null\n"
+        f"kubectl -n {namespace} get {kind}/{name} -o 'jsonpath={{.spec.template.spec.tolerations}}' | grep -q sunk"
+        f" || kubectl -n {namespace} patch {kind}/{name} --type=json -p '{patch}'"
+        for kind, namespace, name in THE_NINE
+    ]
+    return ["sh", "-ec", "\n".join(steps)]
+
+
+def the_nine():
+    heading("The demo's cluster, with the nine")
+    with running() as cluster:
+
+        def reset():
+            cluster.wipe()
+            cluster.create(sample())
+            time.sleep(0.5)
+
+        def rest():
+            cluster.settle()
+            time.sleep(0.5)
+
+        fix, env = [TOLERATE, "fix", "sunk", "--yes", "--no-wait"], cluster.env
+        loop = timed(_loop(), lambda result: result.output.count(b"patched") == 9, env, times=7, before=reset)
+        idle_loop = timed(_loop(), lambda result: result[1:3] == (0, b""), env, times=7, before=rest)
+        ours = timed(fix, says("Patched: 8"), env, times=7, before=reset)
+        idle = timed(fix, says("Patched: 0"), env, times=7, before=rest)
+        row("`fix --no-wait`; the kubectl loop", ours.seconds, loop.seconds, faster=3)
+        row("the same with nothing to do", idle.seconds, idle_loop.seconds, faster=2)
+
+
+def big_daemon_set():
+    heading("A DaemonSet with 1,000 running pods, as a user under flow control")
+    agent = o.daemonset("agent", spec={"updateStrategy": {"type": "OnDelete"}})
+    with running(clusters.nodes(1000), agent, o.rights("sam", (["*"], ["*"])), flow_control=True) as cluster:
+        ours = timed(
+            [TOLERATE, "fix", "sunk", "--yes", "--no-wait", "--as", "sam"], says("Patched: 1"), cluster.env, times=1
+        )
+        assert all(pod["spec"]["tolerations"][0] == o.LOCK_TOLERATION for pod in cluster.pods())
+        throttled = sum(write.code == 429 for write in cluster.writes())
+        cluster.settle()
+        script = f"kubectl --as sam get pods -o name | xargs -P4 -n1 kubectl --as sam patch --type=json -p '{_FIRST}'"
+        theirs = timed(
+            ["sh", "-c", script], lambda result: result.output.count(b"patched") == 1000, cluster.env, times=1
+        )
+        row(
+            f"`fix`, throttled {throttled} times; `kubectl patch`, four at a time",
+            ours.seconds,
+            theirs.seconds,
+            faster=10,
+        )
+
+
+@contextmanager
+def big_cluster():
+    nodes = clusters.nodes(333)
+    with running(nodes, clusters.system(), [*clusters.applications(10_000 - 4 * len(nodes), seed=1)]) as cluster:
+        yield cluster
+
+
+def ten_thousand_pods():
+    with big_cluster() as cluster:
+        heading("A live cluster of 333 nodes and 10,000 pods")
+        reading(cluster)
+        guarding(cluster)
+
+
+def reading(cluster):
+    env, pods = cluster.env, cluster.pods()
+    tainted = set(cluster.names("Node", labels=SELECTOR))
+    right = evicts(sum(clusters.is_evicted(pod, tainted) for pod in pods))
+    check = timed([TOLERATE, *CHECK], right, env, times=5)
+    memory = timed([TOLERATE, *CHECK], right, env, times=1, watch=True).megabytes
+    kinds = ",".join(kind.PLURAL for kind in IMPACT_KINDS)
+    as_json = timed(["kubectl", "get", kinds, "-A", "-o", "json"], succeeded, env, times=1, watch=True)
+    wide = timed(["kubectl", "get", "pods", "-A", "-o", "wide"], lambda r: r.output.count(b"\n") > len(pods), env)
+    row("`check`; `kubectl get` of the same, `-o json`", check.seconds, as_json.seconds, faster=6)
+    row("its memory, with its `kubectl proxy`", memory, as_json.megabytes, unit="MB", faster=10)
+    row("`check`; `kubectl get pods -A -o wide`", check.seconds, wide.seconds, faster=2)
+    for what, paths in (
+        ("the same objects", [kind.path() for kind in IMPACT_KINDS]),
+        ("the pods alone", ["/api/v1/pods"]),
+    ):
+        download = timed(_curl(cluster, paths), succeeded, times=5)
+        row(f"`check`; `curl` of {what}", check.seconds, download.seconds, at_most=1.3)
+
+    namespace, name = (pods[-1]["metadata"][key] for key in ("namespace", "name"))
+    why = timed([TOLERATE, "why", f"Pod/{namespace}/{name}"], says(name), env)
+    describe = timed(
+        ["sh", "-ec", f"kubectl describe -n {namespace} pod {name}; kubectl describe nodes"], succeeded, env, times=1
+    )
+    row("`why POD`; `kubectl describe` of it and the nodes", why.seconds, describe.seconds, faster=2)
+    for arguments in (["coverage"], ["verify", TAINT, "-l", SELECTOR, "--no-probe"], ["why"], ["check"], ["snapshot"]):
+        ours = timed([TOLERATE, *arguments], says(""), env, times=1)
+        row(f"`{arguments[0]}`; `kubectl get` of the same, `-o json`", ours.seconds, as_json.seconds, faster=2)
+
+
+def _curl(cluster, paths):
+    config = json.loads(cluster.kubeconfig.read_text())
+    server, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
+    urls = [word for path in paths for word in ("-o", os.devnull, server["server"] + path)]
+    return ["curl", "-sSf", "--cacert", server["certificate-authority"], "-H", f"Authorization: Bearer {token}", *urls]
+
+
+def guarding(cluster):
+    """Each round of churn replaces a sixth of the pods."""
+    assert run([TOLERATE, "fix", "sunk", "--yes", "--in-place"], cluster.env).code == 0
+    command = [sys.executable, "-m", "tolerate", "guard", "sunk"]
+    with subprocess.Popen(
+        command, env=os.environ | cluster.env, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+    ) as guard:
+        try:
+            time.sleep(15)
+            sizes = [resident(guard.pid)]
+            for _ in range(4):
+                for team in range(10):
+                    cluster.api.request("DELETE", f"/api/v1/namespaces/team-{team}/pods", {"gracePeriodSeconds": 0})
+                cluster.settle(300)
+                sizes.append(resident(guard.pid))
+            assert guard.poll() is None
+        finally:
+            guard.terminate()
+    row("`guard` with its proxy, idle; the limit", sizes[0], 150, unit="MB", at_most=1)
+    row("`guard` under churn; the limit", max(sizes), 150, unit="MB", at_most=1)
+    row("after four rounds; after the first", sizes[-1], sizes[1], unit="MB", at_most=1.05)
