@@ -217,3 +217,15 @@ def test_without_the_rights_to_read_it_says_which_and_stops(cluster, tolerate):
     result = tolerate("guard", "sunk", "--as", "nobody", "--listen", "0")
     assert result.code == 3
     assert "cannot list pods" in result.stderr
+
+
+def test_an_object_that_it_cannot_read_does_not_stop_it(cluster, guard):
+    def odd(name):
+        return o.pod(f"tenant/{name}", requests={"cpu": "1e200"})
+
+    cluster.create(NODES, o.daemonset("kube-system/agent", tolerations=[LOCK_TOLERATION, OWN]), odd("listed"))
+    started = guard("sunk")
+    cluster.create(odd("watched"))
+    strip(cluster, AGENT)
+    repaired(cluster, AGENT)
+    assert started.stop() == 0

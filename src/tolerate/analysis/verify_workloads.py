@@ -1,5 +1,6 @@
 """Whether the system workloads run now, and would go on running under the taint."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
@@ -114,11 +115,13 @@ class Health:
             return f"Not installed in {self._namespace}." if self._namespace else "Not installed."
         if not of_nodes:
             return f"{count(len(fates), 'workload')} available, and safe from {self.forecast.scenario.title}."
-        nodes = {str(f.workload.ref): (self._wanted(f.workload) & self._reached).bit_count() for f in fates}
-        said = [
-            f"{ref} is Ready on {count(n, 'node')}" if n else f"{ref} has no reached node" for ref, n in nodes.items()
-        ]
-        return f"{some(said, 4)}."
+        by_nodes = defaultdict(list)
+        for fate in fates:
+            by_nodes[(self._wanted(fate.workload) & self._reached).bit_count()].append(fate.workload.ref.name)
+        return " ".join(
+            f"Ready on {count(nodes, 'node')}: {some(names, 8)}." if nodes else f"For no reached node: {some(names)}."
+            for nodes, names in sorted(by_nodes.items(), reverse=True)
+        )
 
 
 def replicas(workload: Workload) -> tuple[int, int]:

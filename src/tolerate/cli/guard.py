@@ -2,6 +2,7 @@ import gc
 import logging
 import re
 import signal
+import sys
 import time
 from threading import Event
 from typing import Any
@@ -90,6 +91,8 @@ def command(
     _log_to_stderr()
     # The other commands end before garbage matters.
     gc.set_threshold(5_000)
+    # A repair waits for its turn after every read and write, and must not queue behind a survey.
+    sys.setswitchinterval(0.0005)
     guard(api, orders, listen, stop)
 
 

@@ -39,6 +39,8 @@ from tolerate.model.workloads import Workload
 # Pods change all the time, so their news is gathered for this long.
 _GATHER_PODS = 0.5
 _GATHER_NODES = 2
+# In a large cluster nodes change all the time too, so a survey is followed by a rest this many times as long.
+_REST = 10
 # Room on other nodes changes with every pod, so what depends on it is judged again only this often.
 _RESYNC = 60
 
@@ -63,8 +65,10 @@ class Keeper:
         self._api, self._mirror, self._duty, self._events, self._tasks = api, mirror, duty, events, tasks
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._cases: dict[str, dict[Ref, Case]] = defaultdict(dict)
+        # The names of the objects that make system pods, so that other pods' churn costs nothing.
+        self._makers: dict[str, set[str]] = {}
         self._due: dict[str, float] = {}
-        self._resync_at = 0.0
+        self._resync_at = self._rested_at = 0.0
         self._jobs, self._surveying = 0, False
         self._to_survey: dict[Ref, Case] = {}
         # Learnt before any watch starts, so that no strip can come first.
@@ -80,7 +84,7 @@ class Keeper:
         elif taints := self._duty.taints_in.get(item.namespace):
             if isinstance(new, Pod):
                 if new.active and lacking(new.spec.tolerations, taints):
-                    self._inbox.put(partial(self._review_in, item.namespace, _GATHER_PODS))
+                    self._inbox.put(partial(self._pod_exposed, new))
             elif not isinstance(item, Pod):
                 same_spec = isinstance(old, Controller) and isinstance(new, Controller) and old.spec == new.spec
                 self._inbox.put(partial(self._review_in, item.namespace, _GATHER_PODS if same_spec else 0))
@@ -111,9 +115,14 @@ class Keeper:
     def _review_in(self, namespace: str, seconds: float) -> None:
         self._due[namespace] = min(self._due.get(namespace, math.inf), time.monotonic() + seconds)
 
+    def _pod_exposed(self, pod: Pod) -> None:
+        owner = pod.metadata.controller
+        if owner and owner.name in self._makers[pod.namespace]:
+            self._review_in(pod.namespace, _GATHER_PODS)
+
     def _nodes_changed(self, node: Node) -> None:
         self._duty.note_taints(node.taints)
-        self._resync_at = min(self._resync_at, time.monotonic() + _GATHER_NODES)
+        self._resync_at = min(self._resync_at, max(time.monotonic() + _GATHER_NODES, self._rested_at))
 
     def _resync(self) -> None:
         self._resync_at = time.monotonic() + _RESYNC
@@ -126,14 +135,15 @@ class Keeper:
 
     def _open_cases(self, namespace: str) -> tuple[Snapshot, Roles]:
         snapshot, known = self._mirror.snapshot(namespace), self._cases[namespace]
-        roles, cases = roles_of(snapshot), {}
+        roles, cases, makers = roles_of(snapshot), {}, set[str]()
         for workload in self._duty.system_workloads(snapshot, roles):
             case = known.get(workload.ref) or Case(workload.metadata.uid)
             if case.uid != workload.metadata.uid:
                 case.uid, case.pacing.generation = workload.metadata.uid, 0
             case.had.update(taint for taint in self._duty.taints_in[namespace] if tolerates_by_key(workload, taint))
             cases[workload.ref] = case
-        self._cases[namespace] = cases
+            makers.update([workload.ref.name], (child.name for child in workload.children))
+        self._cases[namespace], self._makers[namespace] = cases, makers
         return snapshot, roles
 
     def _review(self, namespace: str) -> None:
@@ -205,7 +215,9 @@ class Keeper:
 
     def _finished(self, cases: dict[Ref, Case], steps: list[Step], began: float, survey: bool) -> None:
         self._jobs -= 1
-        self._surveying &= not survey
+        if survey:
+            now = time.monotonic()
+            self._surveying, self._rested_at = False, now + _REST * (now - began)
         for step in steps:
             if step.workload:
                 self._report(step, step.workload, cases[step.workload.ref], began)

@@ -12,9 +12,9 @@ import msgspec
 
 from tolerate.clients.kube import Api, ApiError
 from tolerate.guard import metrics
+from tolerate.guard.shapes import kept, shape_of
 from tolerate.guard.tasks import Tasks, log
-from tolerate.model import nodes
-from tolerate.model.base import Metadata, Object
+from tolerate.model.base import Object, Ref
 from tolerate.model.errors import NoAnswerError
 from tolerate.model.kinds import IMPACT_KINDS
 from tolerate.model.snapshot import Snapshot
@@ -28,26 +28,28 @@ _LONGEST_PAUSE = 1
 _PAUSE_WHEN_FORBIDDEN = 30
 
 
-class VersionedMetadata(Metadata, frozen=True):
-    resource_version: str = ""
-
-
-class Node(nodes.Node, frozen=True):
-    """With the version that tells one arrival of a taint from the next."""
-
-    metadata: VersionedMetadata = msgspec.field(default_factory=VersionedMetadata)
-
-
-class _Version(msgspec.Struct, rename="camel"):
+class _Identity(msgspec.Struct, rename="camel"):
     resource_version: str
+    namespace: str = ""
+    name: str = ""
 
 
-class _Versioned(msgspec.Struct):
-    metadata: _Version
+class _Identified(msgspec.Struct):
+    metadata: _Identity
 
 
-def _shape(kind: type[Object]) -> type[Object]:
-    return Node if kind is nodes.Node else kind
+def _identify(raw: msgspec.Raw) -> _Identity:
+    return msgspec.json.decode(raw, type=_Identified).metadata
+
+
+def _decode(raw: msgspec.Raw, kind: type[Object]) -> Object | None:
+    """One tenant's odd object must not stop the guard."""
+    try:
+        return kept(msgspec.json.decode(raw, type=shape_of(kind)))
+    except msgspec.ValidationError as error:
+        identity, place = _identify(raw), str(error).rpartition(" - at ")[2]
+        log.warning(f"{Ref(kind.__name__, identity.namespace, identity.name)} is passed over: cannot read {place}.")
+        return None
 
 
 class Mirror:
@@ -124,7 +126,13 @@ class Mirror:
         self._broken_since.setdefault(kind, time.monotonic())
 
     def _list(self, kind: type[Object]) -> None:
-        items, self._versions[kind] = self._api.list(kind.path(), _shape(kind))
+        try:
+            items, self._versions[kind] = self._api.list(kind.path(), shape_of(kind))
+            items = [*map(kept, items)]
+        except msgspec.ValidationError:
+            # Object by object, which takes far more memory.
+            raws, self._versions[kind] = self._api.list(kind.path(), msgspec.Raw)
+            items = [item for raw in raws if (item := _decode(raw, kind))]
         metrics.LISTS.labels(kind.PLURAL).inc()
         listed: dict[str, dict[str, Any]] = defaultdict(dict)
         for item in items:
@@ -136,11 +144,10 @@ class Mirror:
         self._tell((item, None) for item in before.values())
 
     def _watch(self, kind: type[Object]) -> None:
-        objects, versions = msgspec.json.Decoder(_shape(kind)), msgspec.json.Decoder(_Versioned)
         for event in self._api.watch(kind.path(), self._versions[kind]):
-            if event.type != "BOOKMARK":
-                self._store(kind, objects.decode(event.object), gone=event.type == "DELETED")
-            self._versions[kind] = versions.decode(event.object).metadata.resource_version
+            if event.type != "BOOKMARK" and (item := _decode(event.object, kind)):
+                self._store(kind, item, gone=event.type == "DELETED")
+            self._versions[kind] = _identify(event.object).resource_version
 
     def _store(self, kind: type[Object], item: Object, gone: bool) -> None:
         with self._lock:

@@ -8,9 +8,10 @@ from threading import Event, Lock
 from typing import NamedTuple
 
 from tolerate.guard import metrics
-from tolerate.guard.blame import LAG, Span, culprit, untolerated
+from tolerate.guard.blame import LAG, SKEW, Span, culprit, untolerated
 from tolerate.guard.events import Events
-from tolerate.guard.mirror import Mirror, Node
+from tolerate.guard.mirror import Mirror
+from tolerate.guard.shapes import Node
 from tolerate.guard.tasks import log
 from tolerate.model.base import Object, Ref, condition
 from tolerate.model.controllers import DaemonSet
@@ -105,7 +106,7 @@ class Recorder:
             how = f"it tolerated the taint for only {seconds} s" if seconds else "it did not tolerate the taint"
         else:
             # The DaemonSet controller races the taint manager, goes by the template, and leaves no mark.
-            spans = {taint: span for taint, span in spans.items() if span.removed > born}
+            spans = {taint: span for taint, span in spans.items() if span.removed > born + SKEW}
             templates = self._templates(pod, since=max(born, removal.time - LAG))
             taints = (untolerated(each, spans, removal.time) for each in templates)
             taint, how = next(filter(None, taints), None), "its DaemonSet did not tolerate the taint"
