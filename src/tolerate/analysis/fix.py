@@ -11,7 +11,7 @@ from tolerate.analysis.roles import roles_of
 from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.steps import Choice, StepMaker
 from tolerate.analysis.sunk import THE_NINE
-from tolerate.analysis.tolerations import is_transient, lacking, tolerating, toleration_for
+from tolerate.analysis.tolerations import is_transient, lacking, tolerating, toleration_for, without
 from tolerate.analysis.unfinished import is_unfinished
 from tolerate.model.controllers import Job
 from tolerate.model.plans import Change, Plan, Step
@@ -103,12 +103,16 @@ def tolerate(
     else:
         own = workload.template.spec.tolerations
         new = lacking(own, needed)
-        added = [entry for entry in record.added if entry.toleration not in new]
-        added += [Added(toleration, own.count(toleration)) for toleration in new]
+        # One that was added before, and has been shadowed since, is moved to the front and not doubled.
+        stale = [entry for entry in record.added if entry.toleration in new]
+        added = [entry for entry in record.added if entry not in stale]
+        added += [Added(toleration, without(own, stale).count(toleration)) for toleration in new]
         record = msgspec.structs.replace(record, added=tuple(added))
-        step = maker.editing(
-            workload, reason, "tolerations", lambda old: tolerating(old, needed), record, in_place=in_place
-        )
+
+        def rewrite(old: Tolerations) -> Tolerations:
+            return tolerating(without(old, stale), needed)
+
+        step = maker.editing(workload, reason, "tolerations", rewrite, record, in_place=in_place)
         if step.change.method == "rollout" and workload.controller and workload.controller.partition:
             step = step.saying(reason=f"{reason}; pods below its partition lose the toleration if they restart")
     return replace(maker.with_lifetime(step, "tolerations"), protect=needed) if step.planned else step

@@ -43,9 +43,10 @@ class Restarts:
         pods = restarted_by_a_change(workload)
         if not pods or not self._snapshot.nodes:
             return None
-        bound = [pod for pod in pods if pod.spec.node_name]
-        if bound and (hooks := self._services.refusing(new_pod(self._snapshot, workload, template))):
-            return Hazard(f"lose pods, since the webhook {hooks[0].webhook.name} is down and refuses new ones")
+        if hooks := self._services.refusing(new_pod(self._snapshot, workload, template)):
+            # Pending pods count too: once patched they can run, and nothing could replace them.
+            text = f"lose pods, since the webhook {hooks[0].webhook.name} is down and refuses new ones"
+            return Hazard(text, any(pod.spec.node_name for pod in pods))
         total = len(workload.pods)
         serving = role in (WEBHOOK_BACKEND, CLUSTER_DNS) and not workload.is_daemon_set
         if serving and any(pod.ready for pod in pods) and most_unavailable(workload.controller, total) >= total:
@@ -55,17 +56,25 @@ class Restarts:
             return judge(workload, pods, template)
 
     def _on_own_nodes(self, workload: Workload, pods: list[Pod], template: Template) -> Hazard | None:
+        assert workload.controller
         scheduler, index = self._scheduler, self._scheduler.index
         open_nodes = index.open_to(daemon_spec(workload, template))
+        groups = batches(self._snapshot, workload, pods, template)
+
+        def homeless() -> list[str]:
+            with scheduler.trial():
+                return sorted(
+                    old.spec.node_name
+                    for pod, replaced in groups
+                    for old in replaced
+                    if (home := index.named([old.spec.node_name])) and not scheduler.place(pod, 1, home & open_nodes)
+                )
+
+        crowded = [] if most_unavailable(workload.controller, len(pods)) else homeless()
         scheduler.remove(pods)
-        lost = sorted(
-            old.spec.node_name
-            for pod, replaced in batches(self._snapshot, workload, pods, template)
-            for old in replaced
-            if (home := index.named([old.spec.node_name])) and not scheduler.place(pod, 1, home & open_nodes)
-        )
-        if not lost:
-            return None
+        if not (lost := homeless()):
+            stall = f"never finish, since it must start a new pod first and that has no place on {some(crowded)}"
+            return Hazard(stall, False) if crowded else None
         first = index.named(lost[:1])
         taints = [
             t for t, nodes in index.untolerated(daemon_spec(workload, template).tolerations).items() if nodes & first

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tolerate.analysis.owners import lasts, owner_of
-from tolerate.analysis.restarts import Hazard, Restarts
+from tolerate.analysis.restarts import Restarts
 from tolerate.analysis.roles import NODE_AGENT, Roles
 from tolerate.analysis.unfinished import is_frozen, is_unfinished
 from tolerate.model.base import Ref
@@ -83,11 +83,11 @@ class StepMaker:
             msgspec.structs.replace(controller.template.spec, **{field: edit.after}),
         )
         hazard = None if force else self._restarts.hazard(workload, self.roles.get(workload.ref), template)
-        if restarts and (hazard or in_place) and not _mid_rollout(workload):
+        if restarts and (hazard or in_place) and not is_mid_rollout(workload):
             why = f"{reason}; a rollout would {hazard.text}" if hazard else reason
             return step.saying(method="in-place", reason=why)
         if (restarts and in_place) or (hazard and hazard.loses_pods):
-            return self.bare(workload, "failed", _refusal(hazard))
+            return self.bare(workload, "failed", refusal_in_mid_rollout(hazard.text if hazard else None))
         return step.saying(method="rollout", restarts=restarts)
 
     def with_lifetime(self, step: Step, field: PodField) -> Step:
@@ -104,13 +104,13 @@ def _edit(target: Controller, field: PodField, rewrite: Callable[[Any], Any]) ->
     return None if after == before else Edit(target, field, after)
 
 
-def _mid_rollout(workload: Workload) -> bool:
+def is_mid_rollout(workload: Workload) -> bool:
     assert workload.controller
     state = progress(workload.controller)
     revisions = {pod.labels.get(REVISION_LABEL) for pod in workload.pods}
     return not state.observed or state.outdated > 0 or len(revisions) > 1
 
 
-def _refusal(hazard: Hazard | None) -> str:
-    opening = f"a rollout would {hazard.text}, and it" if hazard else "it"
+def refusal_in_mid_rollout(harm: str | None) -> str:
+    opening = f"a rollout would {harm}, and it" if harm else "it"
     return f"{opening} cannot be changed in place in mid-rollout; let that finish, or roll it back, and run this again"

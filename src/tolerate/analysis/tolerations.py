@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from tolerate.model.record import Added
 from tolerate.model.taints import LOCK, Taint, Toleration, Tolerations
 from tolerate.rules.matching import tolerates_for_ever
 
@@ -41,3 +42,12 @@ def lacking(tolerations: Tolerations, taints: Iterable[Taint]) -> Tolerations:
 
 def tolerating(tolerations: Tolerations, taints: Iterable[Taint]) -> Tolerations:
     return lacking(tolerations, taints) + tolerations
+
+
+def without(tolerations: Tolerations, ours: Iterable[Added]) -> Tolerations:
+    """The list less what was added to it. Equal entries that it had before stay."""
+    rest = list(tolerations)
+    for added in ours:
+        if rest.count(added.toleration) > added.had:
+            rest.remove(added.toleration)
+    return tuple(rest)

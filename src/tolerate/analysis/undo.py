@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.steps import Choice, StepMaker
 from tolerate.analysis.sunk import THE_NINE
-from tolerate.analysis.tolerations import toleration_for
+from tolerate.analysis.tolerations import toleration_for, without
 from tolerate.analysis.unfinished import is_unfinished
 from tolerate.model.plans import Plan, Step
-from tolerate.model.record import Added, RecordError, read_record
+from tolerate.model.record import RecordError, read_record
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, Tolerations
 from tolerate.model.wording import some
@@ -58,38 +58,29 @@ def _take_back(maker: StepMaker, workload: Workload, taints: Sequence[Taint], fo
     if not ours or workload.controller is None:
         return maker.nothing_to_do(workload, "fix added nothing to its template for this")
     before = workload.template.spec.tolerations
-    after = _without(before, ours)
+    after = without(before, ours)
     system = workload.ref in maker.roles or workload.ref in THE_NINE
-    if system and not force and after != before and (nodes := _evicting(maker.snapshot, workload, taints, after)):
+    if system and not force and (nodes := _evicting(maker.snapshot, workload, before, after)):
         reason = f"refused: it would be evicted from {some(nodes)}; remove the taint first, or use --force"
         return maker.bare(workload, "failed", reason)
     return maker.editing(
         workload,
         "removes the toleration" if after != before else "the toleration is gone already; removes the record",
         "tolerations",
-        lambda old: _without(old, ours),
+        lambda old: without(old, ours),
         replace(record, added=tuple(added for added in record.added if added not in ours)),
         in_place=in_place,
         force=force,
     )
 
 
-def _without(tolerations: Tolerations, ours: list[Added]) -> Tolerations:
-    rest = list(tolerations)
-    for added in ours:
-        if rest.count(added.toleration) > added.had:
-            rest.remove(added.toleration)
-    return tuple(rest)
-
-
-def _evicting(snapshot: Snapshot, workload: Workload, taints: Sequence[Taint], after: Tolerations) -> list[str]:
-    """The workload's nodes that carry one of the taints now, and that its pods could no longer stay on."""
+def _evicting(snapshot: Snapshot, workload: Workload, before: Tolerations, after: Tolerations) -> list[str]:
+    """The workload's nodes that its pods could no longer stay on. One toleration may answer several taints."""
     # A DaemonSet cannot move, so for it a taint that only bars new pods is as bad.
-    harmful = {
-        taint
-        for taint in taints
-        if (taint.effect == NO_EXECUTE or (workload.is_daemon_set and taint.effect == NO_SCHEDULE))
-        and not tolerates_for_ever(after, taint)
-    }
+    effects = (NO_EXECUTE, NO_SCHEDULE) if workload.is_daemon_set else (NO_EXECUTE,)
+
+    def harms(taint: Taint) -> bool:
+        return taint.effect in effects and tolerates_for_ever(before, taint) and not tolerates_for_ever(after, taint)
+
     hosts = {pod.spec.node_name for pod in workload.pods}
-    return sorted(node.name for node in snapshot.nodes if node.name in hosts and harmful & set(node.taints))
+    return sorted(node.name for node in snapshot.nodes if node.name in hosts and any(map(harms, node.taints)))

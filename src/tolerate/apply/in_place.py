@@ -8,12 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tolerate.analysis.unfinished import is_frozen
 from tolerate.apply import patches
-from tolerate.apply.live import Live
+from tolerate.apply.live import Live, clause
 from tolerate.apply.patches import Patch
 from tolerate.apply.waiting import ticks
-from tolerate.clients.kube import ApiError
-from tolerate.model.controllers import REVISION_LABEL, Controller, ControllerRevision, DaemonSet, Deployment
+from tolerate.clients.kube import ApiError, RequestError
+from tolerate.model.controllers import REVISION_LABEL, Controller, ControllerRevision, Deployment, StatefulSet
 from tolerate.model.errors import TolerateError
 from tolerate.model.plans import Edit, Step
 from tolerate.model.pods import Pod
@@ -26,6 +27,8 @@ from tolerate.rules.rollouts import progress
 PATIENCE = 30
 # A DaemonSet's status does not count its pods on tainted nodes, so it cannot show that their labels were seen.
 _CACHE_LAG = 0.5
+_PARTITION = "/spec/updateStrategy/rollingUpdate/partition"
+STILL_HELD = "its rollouts are still held, so run this again"
 
 
 def change_in_place(live: Live, step: Step) -> Controller:
@@ -34,16 +37,25 @@ def change_in_place(live: Live, step: Step) -> Controller:
     controller = edit.target
     held = replace(record, frozen=Frozen(edit.field, controller.partition))
     patch = patches.as_read(controller) + patches.editing(edit) + patches.recording(controller, held)
-    live.patch(controller, patch + _holding(controller))
+    try:
+        live.patch(controller, patch + _holding(controller))
+    except RequestError as error:
+        if not error.may_have_landed or live.get(controller).metadata.notes.record != held.encode():
+            raise
     try:
         return finish(live, workload, step.protect)
     except TolerateError as error:
         # Letting go as things stand would start the very rollout that this is meant to avoid.
         try:
-            _take_back(live, workload, edit)
+            now = live.reread(workload)
+            assert now.controller
+            if not is_frozen(now):
+                # Another run finished it, or only the reply to the last write was lost.
+                return now.controller
+            _take_back(live, workload, now, edit)
         except TolerateError:
-            raise TolerateError(f"{error}; its rollouts are still held, so run this again") from error
-        raise TolerateError(f"{error}; its template was put back as it was") from error
+            raise TolerateError(f"{clause(error)}; {STILL_HELD}") from error
+        raise TolerateError(f"{clause(error)}; its template was put back as it was") from error
 
 
 def finish(live: Live, workload: Workload, protect: tuple[Taint, ...] = ()) -> Controller:
@@ -115,7 +127,9 @@ def _adopt_pods(live: Live, workload: Workload, field: PodField) -> bool:
     newest = max(by_label, key=lambda label: by_label[label].revision)
     in_use = {pod.labels.get(REVISION_LABEL, "") for pod in workload.pods} - {newest}
     if not in_use:
-        return not progress(controller).outdated
+        # The partition that holds a StatefulSet must not excuse its pods from the count.
+        uncounted = controller.status.replicas - controller.status.updated_replicas
+        return not (progress(controller).outdated if workload.is_daemon_set else uncounted)
     templates = {
         label: _raw(live, by_label[label].url)["data"]["spec"]["template"]
         for label in by_label.keys() & {newest, *in_use}
@@ -135,12 +149,9 @@ def _adopt_pods(live: Live, workload: Workload, field: PodField) -> bool:
     return False
 
 
-def _take_back(live: Live, read: Workload, edit: Edit) -> None:
-    now = live.reread(read)
-    controller = now.controller
-    assert controller
-    if (frozen := read_record(controller.metadata).frozen) is None:
-        return
+def _take_back(live: Live, read: Workload, now: Workload, edit: Edit) -> None:
+    controller, frozen = now.controller, read_record(now.metadata).frozen
+    assert controller and frozen
     if isinstance(controller, Deployment):
         for undoing in _aligning(live, now, edit.field, edit.before) or ():
             live.edit(undoing)
@@ -148,6 +159,7 @@ def _take_back(live: Live, read: Workload, edit: Edit) -> None:
         known = {pod.metadata.uid for pod in read.pods}
         moved = [p for p in now.pods if p.metadata.uid in known and p.labels.get(REVISION_LABEL) != original]
         live.patch_pods(moved, lambda pod: patches.relabelling(pod, original))
+        time.sleep(_CACHE_LAG)
     patch = patches.as_read(controller) + patches.editing(Edit(controller, edit.field, edit.before))
     patch += patches.recording(controller, read_record(edit.target.metadata))
     live.release(live.patch(controller, patch + _letting_go(controller, frozen)))
@@ -156,23 +168,22 @@ def _take_back(live: Live, read: Workload, edit: Edit) -> None:
 def _holding(controller: Controller) -> Patch:
     if isinstance(controller, Deployment):
         return patches.put("/spec/paused", True)
-    if isinstance(controller, DaemonSet):
-        return patches.put("/spec/updateStrategy/type", "OnDelete")
-    return _partition(controller, controller.spec.replicas)
+    if _takes_partition(controller):
+        return patches.put(_PARTITION, controller.spec.replicas)
+    return patches.put("/spec/updateStrategy/type", "OnDelete")
 
 
 def _letting_go(controller: Controller, frozen: Frozen) -> Patch:
     if isinstance(controller, Deployment):
         return patches.put("/spec/paused", False)
-    if isinstance(controller, DaemonSet):
-        return patches.put("/spec/updateStrategy/type", "RollingUpdate")
-    return _partition(controller, frozen.partition)
+    if _takes_partition(controller):
+        return patches.put(_PARTITION, frozen.partition)
+    return patches.put("/spec/updateStrategy/type", "RollingUpdate")
 
 
-def _partition(controller: Controller, partition: int) -> Patch:
-    if controller.spec.update_strategy.rolling_update is None:
-        return patches.put("/spec/updateStrategy/rollingUpdate", {"partition": partition})
-    return patches.put("/spec/updateStrategy/rollingUpdate/partition", partition)
+def _takes_partition(controller: Controller) -> bool:
+    """A StatefulSet with `rollingUpdate` settings may not be OnDelete; one without must not be left with any."""
+    return isinstance(controller, StatefulSet) and controller.spec.update_strategy.rolling_update is not None
 
 
 def _raw(live: Live, url: str) -> dict[str, Any]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 from typing import TypeVar
 
 from tolerate.analysis.tolerations import lacking
 from tolerate.apply import patches
 from tolerate.apply.patches import Patch
-from tolerate.clients.kube import Api, ApiError, Query
+from tolerate.clients.kube import Api, ApiError, Query, UnreachableError
 from tolerate.model.base import Object
 from tolerate.model.controllers import Controller, CronJob, Deployment, Job, ReplicaSet
 from tolerate.model.errors import TolerateError
@@ -26,6 +27,11 @@ _PARALLEL_POD_WRITES = 16
 
 class GoneError(TolerateError):
     """The workload was deleted after it was read."""
+
+
+def clause(error: TolerateError) -> str:
+    """Its message, ready for more to follow."""
+    return str(error).rstrip(".")
 
 
 class Live:
@@ -73,16 +79,30 @@ class Live:
         return found
 
     def current_pods(self, workload: Workload) -> tuple[Pod, ...]:
-        """Its pods as they are now, under the ReplicaSets or Jobs that it was read with."""
+        """Its pods as they are now."""
         if workload.controller is None:
             return ()
+        if isinstance(workload.controller, CronJob):
+            # A Job born meanwhile may be of the old template.
+            return self.reread(workload).pods
         pods = self.owned(workload.controller, Pod)
         return group_workloads([workload.controller, *workload.children], pods)[workload.ref].pods
 
     def patch_pods(self, pods: Iterable[Pod], patch_for: Callable[[Pod], Patch]) -> None:
-        """Every pod is tried before the first failure is raised. One that has gone needs nothing."""
-        writes = [self._pod_writers.submit(self.insist, pod, patch_for) for pod in pods if patch_for(pod)]
-        errors = [error for write in writes if (error := write.exception())]
+        """Every pod is tried before the first refusal is raised. One that has gone needs nothing."""
+        unreachable = Event()
+
+        def write(pod: Pod) -> None:
+            try:
+                # Thousands of pods must not each wait out a cluster that has stopped answering.
+                if not unreachable.is_set():
+                    self.insist(pod, patch_for)
+            except UnreachableError:
+                unreachable.set()
+                raise
+
+        writes = [self._pod_writers.submit(write, pod) for pod in pods if patch_for(pod)]
+        errors = [error for each in writes if (error := each.exception())]
         for error in errors:
             if not (isinstance(error, ApiError) and error.code == 404):
                 raise error

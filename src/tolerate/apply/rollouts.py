@@ -9,53 +9,73 @@ from tolerate.clients.kube import ApiError
 from tolerate.model.base import condition
 from tolerate.model.controllers import Controller
 from tolerate.model.errors import TolerateError
-from tolerate.model.plans import Step
+from tolerate.model.plans import Edit, Step
 from tolerate.model.wording import some
 from tolerate.rules.rollouts import Progress, progress
+
+# How long the API server may be away, as it is for a restart, before a rollout counts as unseen.
+_BLIND_SECONDS = 20
 
 
 def await_rollouts(
     live: Live, steps: Iterable[Step], timeout: float, stop: Event, say: Callable[[str], None]
 ) -> list[Step]:
-    """The steps whose rollouts did not finish, each saying why."""
-    rolling = {
-        step.change.ref: (step, step.workload.controller)
-        for step in steps
-        if step.change.result == "patched" and step.change.method == "rollout"
-        if step.workload and step.workload.controller
-    }
-    if rolling:
+    """The steps whose rollouts did not finish, or whose change did not stay, each saying why."""
+    watched = [_Watch(step) for step in steps if step.change.result == "patched" and step.edit]
+    if rolling := [watch.step.change.ref for watch in watched if watch.rolls]:
         say(f"Waiting up to {timeout:g} s for the rollouts of {some(rolling)}")
     unfinished = []
-    # The most pods that each has had new and available, and when it got there.
-    best = dict.fromkeys(rolling, (0, float("-inf")))
     for gone in ticks(timeout):
-        for ref, (step, controller) in list(rolling.items()):
-            try:
-                controller = live.get(controller)
-            except TolerateError as error:
-                if not (isinstance(error, ApiError) and error.code == 404):
-                    unfinished.append(
-                        step.saying(result="failed", reason=f"patched, but its rollout was not seen: {error}")
-                    )
-                del rolling[ref]
+        for watch in list(watched):
+            if (ended := watch.look(live, gone, timeout, stop.is_set())) is None:
                 continue
-            state = progress(controller)
-            if state.renewed > best[ref][0]:
-                best[ref] = state.renewed, gone
-            if state.done:
-                say(f"{ref} rolled out")
-            elif stop.is_set() or (gone >= timeout and (best[ref][1] >= timeout / 2 or not timeout)):
-                unfinished.append(step.saying(reason=f"{step.change.reason}; still rolling out ({_tally(state)})"))
-            elif gone >= timeout or (state.observed and _gave_up(controller)):
-                reason = f"patched, but its rollout is stuck ({_tally(state)}){_obstacle(live, step, controller)}"
-                unfinished.append(step.saying(result="failed", reason=reason))
-            else:
-                continue
-            del rolling[ref]
-        if not rolling:
+            watched.remove(watch)
+            if ended is not watch.step:
+                unfinished.append(ended)
+            elif watch.rolls:
+                say(f"{ended.change.ref} rolled out")
+        if not watched:
             break
     return unfinished
+
+
+def is_reverted(edit: Edit, now: Controller) -> bool:
+    return bool(getattr(now.template.spec, edit.field) == edit.before)
+
+
+class _Watch:
+    def __init__(self, step: Step) -> None:
+        self.step, self.rolls = step, step.change.method == "rollout"
+        # The most pods that it has had new and available, and when it got there.
+        self._renewed, self._advanced = 0, float("-inf")
+        self._seen = 0.0
+
+    def look(self, live: Live, gone: float, timeout: float, stopping: bool) -> Step | None:
+        """The step as it ends, or None while there is reason to wait."""
+        step, late = self.step, gone >= timeout
+        assert step.edit
+        try:
+            controller = live.get(step.edit.target)
+        except TolerateError as error:
+            if isinstance(error, ApiError) and error.code == 404:
+                return step.saying(result="skipped", reason="it was deleted meanwhile", restarts=0)
+            if late or stopping or gone - self._seen >= _BLIND_SECONDS:
+                return step.saying(result="failed", reason=f"patched, but its rollout was not seen: {error}")
+            return None
+        self._seen, state = gone, progress(controller)
+        if is_reverted(step.edit, controller):
+            advice = step.change.to_last or "change it at its source"
+            return step.saying(result="failed", reason=f"patched, but something put its template back: {advice}")
+        if state.done or not self.rolls:
+            return step
+        if state.renewed > self._renewed:
+            self._renewed, self._advanced = state.renewed, gone
+        if stopping or (late and (self._advanced >= timeout / 2 or not timeout)):
+            return step.saying(reason=f"{step.change.reason}; still rolling out ({_tally(state)})")
+        if late or (state.observed and _gave_up(controller)):
+            reason = f"patched, but its rollout is stuck ({_tally(state)}){_obstacle(live, step, controller)}"
+            return step.saying(result="failed", reason=reason)
+        return None
 
 
 def _tally(state: Progress) -> str:

@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
@@ -22,6 +23,8 @@ Query = Mapping[str, str | int]
 CONNECTIONS = 32
 PAGE_SIZE = 500
 _ATTEMPTS = 5
+# As in client-go: a server that names a time to come back is only busy.
+_ATTEMPTS_WHEN_ASKED = 10
 _CUT = re.compile(r"EOF|connection reset|broken pipe|GOAWAY|connection lost|closed|stream error")
 
 
@@ -32,7 +35,12 @@ class Status(msgspec.Struct):
     details: dict[str, Any] = {}
 
 
-class ApiError(NoAnswerError):
+class RequestError(NoAnswerError):
+    # It was a write, and one attempt ended with no word of whether it was carried out.
+    may_have_landed = False
+
+
+class ApiError(RequestError):
     """The API server answered, and refused."""
 
     def __init__(self, status: Status) -> None:
@@ -49,8 +57,13 @@ class ApiError(NoAnswerError):
     def webhook_down(self) -> bool:
         return "failed calling webhook" in self.status.message
 
+    @property
+    def refused(self) -> bool:
+        """Authorization, validation or admission said no."""
+        return self.webhook_down or (self.code in (400, 403, 422) and not self.conflict)
 
-class UnreachableError(NoAnswerError):
+
+class UnreachableError(RequestError):
     """No API server answered, or it does not know who we are."""
 
 
@@ -92,15 +105,13 @@ class Api:
         self._diagnose = diagnose
 
     def get(self, path: str, shape: type[T], query: Query | None = None) -> T:
-        found: T = _decoder(shape).decode(self.request("GET", path, query=query))
-        return found
+        return _decoded(self.request("GET", path, query=query), shape, path)
 
     def patch(self, path: str, operations: list[dict[str, Any]], shape: type[T]) -> T:
         """Send a JSON Patch, and return the object as it then is."""
         query = {"fieldManager": FIELD_MANAGER}
         reply = self.request("PATCH", path, operations, query, "application/json-patch+json")
-        patched: T = _decoder(shape).decode(reply)
-        return patched
+        return _decoded(reply, shape, path)
 
     def list(self, path: str, shape: type[T], query: Query | None = None) -> tuple[list[T], str]:
         """Every item of one consistent listing, and the resource version to watch from."""
@@ -146,29 +157,34 @@ class Api:
         url = f"{path}?{urlencode(query)}" if query else path
         headers = {**self._pool.headers, "Accept-Encoding": "gzip", "Content-Type": content_type}
         payload = None if body is None else msgspec.json.encode(body)
-        for attempt in range(_ATTEMPTS):
-            pause = 0.1 * 2**attempt
+        in_doubt = False
+        failure: RequestError
+        for attempt in count(1):
+            attempts, pause = _ATTEMPTS, min(0.05 * 2**attempt, 1)
             try:
                 reply = self._pool.urlopen(method, url, payload, headers, retries=False)
-            except urllib3.exceptions.ReadTimeoutError as error:
-                raise UnreachableError(
-                    "The cluster did not answer in time. Check the network, or raise --request-timeout."
-                ) from error
+            except urllib3.exceptions.ReadTimeoutError:
+                late = "The cluster did not answer in time. Check the network, or raise --request-timeout."
+                failure, attempts, in_doubt = UnreachableError(late), 1, True
             except urllib3.exceptions.HTTPError:
-                failure: NoAnswerError = UnreachableError("The connection to the cluster was cut.")
+                failure, in_doubt = UnreachableError("The connection to the cluster was cut."), True
             else:
                 if reply.status < 300:
                     return reply.data
                 failure = self._refusal(reply)
                 if not _passing(reply, failure):
-                    break
-                if (asked := reply.headers.get("Retry-After", "")).isdigit():
-                    pause = min(int(asked), 30)
-            if attempt < _ATTEMPTS - 1:
-                time.sleep(pause)
+                    attempts = 1
+                elif reply.status != 429:
+                    in_doubt = True
+                if attempts > 1 and (asked := reply.headers.get("Retry-After", "")).isdecimal():
+                    attempts, pause = _ATTEMPTS_WHEN_ASKED, max(min(int(asked), 30), 0.1)
+            if attempt >= attempts:
+                break
+            time.sleep(pause)
+        failure.may_have_landed = in_doubt and method != "GET"
         raise failure
 
-    def _refusal(self, reply: urllib3.BaseHTTPResponse) -> NoAnswerError:
+    def _refusal(self, reply: urllib3.BaseHTTPResponse) -> RequestError:
         if reply.status == 401:
             return UnreachableError("The cluster refused the login, which may have expired. Log in again.")
         try:
@@ -181,6 +197,14 @@ class Api:
         if "getting credentials" in text:
             return UnreachableError(f"Cannot log in to the cluster: {self._diagnose() or text}")
         return UnreachableError(f"Cannot reach the cluster: {text or f'HTTP {reply.status}'}")
+
+
+def _decoded(reply: bytes, shape: type[T], path: str) -> T:
+    try:
+        found: T = _decoder(shape).decode(reply)
+    except msgspec.DecodeError as error:
+        raise UnreachableError(f"The answer for {path} is not a Kubernetes API server's: {error}") from error
+    return found
 
 
 def _passing(reply: urllib3.BaseHTTPResponse, failure: NoAnswerError) -> bool:

@@ -1,5 +1,6 @@
 """A `kubectl proxy` child on a private socket, so that kubectl alone handles kubeconfig and credentials."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -69,8 +70,10 @@ def connect(connection: Connection, *, writes: bool = False) -> Iterator["Api"]:
             [*_IGNORING_INTERRUPTS, *command, f"--unix-socket={socket}"],
             stdout=subprocess.PIPE,
             stderr=errors,
+            # `timeout` and CI runners send SIGTERM to a whole group. At a terminal, a login plugin may need to ask.
+            start_new_session=writes and not os.isatty(0),
         ) as proxy,
-        subprocess.Popen([*_WATCHER, str(proxy.pid), str(folder)], stdin=subprocess.PIPE),
+        subprocess.Popen([*_WATCHER, str(proxy.pid), str(folder)], stdin=subprocess.PIPE, start_new_session=True),
     ):
         # Imported here so that the slow import runs while kubectl starts.
         from tolerate.clients.kube import Api, SocketPool
