@@ -21,6 +21,7 @@ COMMANDS = {
     "why": "Why was this evicted, why is it pending, why is it missing from a node?",
     "coverage": "Which DaemonSet runs on which nodes, and what keeps it off the rest?",
     "spread": "Put a workload's replicas on different nodes.",
+    "snapshot": "Save what the analyses read, to study offline or attach to a ticket.",
     "demo": "See it work, on a throwaway local cluster.",
 }
 

@@ -10,7 +10,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from tolerate.model.base import Object
-from tolerate.model.controllers import Controller, ReplicaSet
+from tolerate.model.controllers import Controller
 from tolerate.model.kinds import KINDS
 from tolerate.model.snapshot import Place
 from tolerate.sources.json_values import json_pieces
@@ -69,7 +69,8 @@ def entries_in(stream: Stream) -> Iterator[tuple[Place, Entry]]:
                 kindless.append((place, msgspec.json.format(text, indent=-1)))
         except _InvalidError as error:
             raise stream.refusal(str(error), place.line) from error
-        except UnicodeError as error:
+        except (UnicodeError, msgspec.DecodeError) as error:
+            # The syntax has been checked, so what is left is the text inside strings.
             raise stream.refusal("it is not UTF-8 or UTF-16 text", place.line) from error
         except RecursionError as error:
             raise stream.refusal(TOO_DEEP, place.line) from error
@@ -133,7 +134,7 @@ def _decode(text: bytes | Raw, kind: type[Object], versioned: bool) -> Object | 
     except msgspec.ValidationError:
         pass
     # Written by hand, then: null stands for absent, and a name may be left for the server to finish.
-    name = ""
+    name: Any = ""
     try:
         plain = without_nulls(msgspec.json.decode(text))
         if "metadata" not in plain and not versioned:
@@ -152,8 +153,7 @@ def _checked(found: Object, alone: bool) -> Object:
     metadata = found.metadata
     if "{{" in metadata.name or "{{" in metadata.namespace:
         raise _InvalidError(f"a {found.kind}'s name or namespace is not filled in")
-    is_workload = alone and isinstance(found, Controller) and not isinstance(found, ReplicaSet)
-    if is_workload and not found.template.spec.containers:  # type: ignore[attr-defined]
+    if alone and isinstance(found, Controller) and found.kind != "ReplicaSet" and not found.template.spec.containers:
         raise _InvalidError(f"{found.ref} has no containers; it is cut short, or a patch for `kustomize build`")
     if metadata.namespace and not found.NAMESPACED:
         # Charts put a namespace on everything, and the API server ignores it here.

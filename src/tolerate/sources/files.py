@@ -108,9 +108,10 @@ def _manifests_under(folder: Path) -> Iterator[str]:
 
 
 def _is_manifest(file: Path) -> bool:
-    """It starts as a manifest does, or is named like one and could hold one."""
+    """It is named like a manifest and could hold one, or else starts as one does."""
     with file.open("rb") as stream:
         start = stream.read(_SAMPLE)
     text = start.decode(json.detect_encoding(start), "ignore")
-    could = len(start) == _SAMPLE or _MANIFEST_KEY.search(text)
-    return bool(_MANIFEST_START.match(text) or (could and file.suffix.lower() in _MANIFEST_SUFFIXES))
+    if file.suffix.lower() in _MANIFEST_SUFFIXES:
+        return len(start) == _SAMPLE or bool(_MANIFEST_KEY.search(text))
+    return "apiVersion" in text and bool(_MANIFEST_START.match(text))

@@ -1,13 +1,14 @@
 """The file that `snapshot` writes: a List in which a header comes before the objects."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
 
-from tolerate.model.base import Object, Struct, Time
+from tolerate.model.base import Annotations, Object, Struct, Time
 from tolerate.model.errors import InputError
+from tolerate.model.kinds import ALL_KINDS
 from tolerate.model.record import PodField
 from tolerate.model.snapshot import Place, Snapshot
 
@@ -50,25 +51,24 @@ def read_header(text: bytes | msgspec.Raw, place: Place) -> Header:
 
 def saved_lines(snapshot: Snapshot) -> Iterator[bytes]:
     """One object to a line, so that it can be searched and compared."""
+    items = [item for kind in ALL_KINDS for item in snapshot.all(kind)]
     applied = {
         str(item.ref): tuple(field for field in get_args(PodField) if f'"{field}":' in text)
-        for items in snapshot.objects.values()
         for item in items
         if (text := item.metadata.notes.last_applied)
     }
-    read = tuple(kind.__name__ for kind in snapshot.objects)
+    read = tuple(kind.__name__ for kind in ALL_KINDS if snapshot.saw(kind))
     unread = {kind.__name__: reason for kind, reason in snapshot.unread.items()}
     yield b'{"apiVersion":"v1","kind":"List","items":[\n'
     yield _typed(HEADER_API, "Snapshot", Header(VERSION, snapshot.taken, read, unread, applied))
-    for items in snapshot.objects.values():
-        for item in items:
-            notes = item.metadata.notes
-            bare = _annotated(item, replace(notes, last_applied="")) if notes.last_applied else item
-            yield b",\n" + _typed(item.API, item.kind, bare)
+    for item in items:
+        notes = item.metadata.notes
+        bare = _annotated(item, replace(notes, last_applied="")) if notes.last_applied else item
+        yield b",\n" + _typed(item.API, item.kind, bare)
     yield b"\n]}\n"
 
 
-def _annotated(item: Object, notes: Any) -> Object:
+def _annotated(item: Object, notes: Annotations) -> Object:
     return replace(item, metadata=replace(item.metadata, annotations=notes))
 
 

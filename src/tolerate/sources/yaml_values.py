@@ -39,7 +39,7 @@ _KEY, _MEMBER, _DOCUMENT, _ITEM = range(4)
 def yaml_pieces(stream: Stream) -> Iterator[Piece]:
     line = 1
     try:
-        for value, line, is_item in _values(yaml.CSafeLoader(stream)):  # type: ignore[arg-type]
+        for value, line, is_item in _values(yaml.CSafeLoader(stream)):
             yield stream.piece(msgspec.json.encode(value), line, is_item)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line
@@ -113,13 +113,12 @@ def _values(parser: Any) -> Iterator[tuple[Any, int, bool]]:
 def _slot_of_list(outer: list[tuple[Any, Any, Any, int]]) -> int:
     """The members of a bare array and of a document's `items` are handed on, unless an alias may want them."""
     _, slot, start, _ = outer[-1]
-    if start.anchor:
+    if start.anchor or slot not in (_DOCUMENT, "items"):
         return _MEMBER
-    if slot is _DOCUMENT:
-        return _DOCUMENT
-    if slot == "items" and outer[-2][1] is _DOCUMENT and not outer[-2][2].anchor:
-        return _ITEM
-    return _MEMBER
+    if slot == "items":
+        _, above, document, _ = outer[-2]
+        return _ITEM if above is _DOCUMENT and not document.anchor else _MEMBER
+    return _DOCUMENT
 
 
 def _merge(mapping: dict[str, Any], value: Any, event: Any) -> None:

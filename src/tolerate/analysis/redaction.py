@@ -1,0 +1,174 @@
+"""A snapshot that is safe to pass on. Text that may hold a secret gives way to what the analyses look for in it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace as replace_fields
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tolerate.analysis.causes.architecture import _NO_IMAGE, _NO_START
+from tolerate.analysis.causes.dependencies import _NO_ADDRESS, _NO_CREDENTIALS, _NO_DRIVER
+from tolerate.analysis.causes.lives import _DRAINS, _REMOVALS
+from tolerate.analysis.causes.volumes import _PROVISIONER
+from tolerate.analysis.causes.webhooks import _CALL_FAILED
+from tolerate.analysis.roles import AUTOSCALER_FLAG
+from tolerate.model.base import Annotations, ManagedFields, Metadata, Object
+from tolerate.model.controllers import Controller, ControllerRevision, RevisionData, RevisionSpec
+from tolerate.model.events import Event
+from tolerate.model.karpenter import NodePool
+from tolerate.model.pods import Container, Pod, PodSpec, PodStatus, StateDetail, Template, Volume
+from tolerate.model.record import VERSION, RecordError, read_record
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.storage import PersistentVolume
+
+REMOVED = "(removed)"
+
+# The Events that reports quote. Others, such as a failed probe's or hook's, can repeat a command or its output.
+_QUOTED_REASONS = frozenset(
+    {
+        *("Scheduled", "FailedScheduling", "Nominated", "NotTriggerScaleUp", "TriggeredScaleUp", "FailedScaleUp"),
+        *("TaintManagerEviction", "SuccessfulDelete", "FailedCreate", "FailedDraining", "DisruptionBlocked"),
+        *("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady"),
+        *("ProvisioningFailed", "ExternalProvisioning", "FailedBinding"),
+        *_REMOVALS,
+        *_DRAINS,
+    }
+)
+_QUOTED_CONDITIONS = ("PodScheduled", "DisruptionTarget")
+# Of these, reports show the match. Of the next, only that there is one counts.
+_QUOTED_PHRASES = (_NO_IMAGE, _NO_START, _NO_DRIVER, _CALL_FAILED)
+_STAND_INS = {_NO_ADDRESS: "network is not ready", _NO_CREDENTIALS: "credential"}
+
+
+def redacted(snapshot: Snapshot) -> Snapshot:
+    """Last-applied annotations are left for the file's writer, which turns them into signs."""
+    clean = _Redactor(snapshot).clean
+    return replace_fields(snapshot, objects={kind: list(map(clean, items)) for kind, items in snapshot.objects.items()})
+
+
+class _Redactor:
+    """It keeps only fixed phrases, and words that stand elsewhere in the snapshot."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._agents = set(_agent_words(snapshot))
+        self._names = sorted({name.lower() for name in _served_names(snapshot) if name})
+        self._signs = cache(self._signs_in_arguments)
+
+    def clean(self, item: Object) -> Object:
+        changes: dict[str, Any] = {"metadata": _metadata(item.metadata)}
+        if isinstance(item, Pod):
+            changes |= {"spec": self._pod_spec(item.spec), "status": self._status(item.status)}
+        elif isinstance(item, Controller):
+            managers = tuple(ManagedFields(e.manager, fields_v1=e.fields_v1) for e in item.metadata.managed_fields)
+            changes["metadata"] = replace(changes["metadata"], managed_fields=managers)
+            changes["spec"] = self._controller_spec(item.spec)
+        elif isinstance(item, ControllerRevision):
+            spec = PodSpec(tolerations=item.data.spec.template.spec.tolerations)
+            changes["data"] = RevisionData(RevisionSpec(Template(spec=spec)))
+        elif isinstance(item, NodePool):
+            changes["spec"] = replace(item.spec, template=_without_notes(item.spec.template))
+        elif isinstance(item, Event) and item.reason not in _QUOTED_REASONS and "descheduler" not in item.message:
+            changes["message"] = self._complaint(item.message)
+        return replace(item, **changes)
+
+    def _controller_spec(self, spec: Any) -> Any:
+        if job := spec.job_template:
+            spec = replace(spec, job_template=replace(job, spec=self._controller_spec(job.spec)))
+        template = replace(_without_notes(spec.template), spec=self._pod_spec(spec.template.spec))
+        return replace(spec, template=template)
+
+    def _pod_spec(self, spec: PodSpec) -> PodSpec:
+        return replace(
+            spec,
+            containers=tuple(map(self._container, spec.containers)),
+            init_containers=tuple(replace(each, command=(), args=()) for each in spec.init_containers),
+            volumes=tuple(volume for volume in spec.volumes if volume != Volume()),
+        )
+
+    def _container(self, container: Container) -> Container:
+        return replace(container, command=(), args=self._signs(container.command + container.args))
+
+    def _signs_in_arguments(self, arguments: tuple[str, ...]) -> tuple[str, ...]:
+        text = " ".join(arguments)
+        lowered = text.lower()
+        return (*[AUTOSCALER_FLAG] * (AUTOSCALER_FLAG in text), *(name for name in self._names if name in lowered))
+
+    def _status(self, status: PodStatus) -> PodStatus:
+        return replace(
+            status,
+            conditions=tuple(c if c.type in _QUOTED_CONDITIONS else replace(c, message="") for c in status.conditions),
+            container_statuses=tuple(map(self._container_status, status.container_statuses)),
+            init_container_statuses=tuple(map(self._container_status, status.init_container_statuses)),
+        )
+
+    def _container_status(self, status: Any) -> Any:
+        state, last_state = (
+            replace(each, waiting=self._detail(each.waiting), terminated=self._detail(each.terminated))
+            for each in (status.state, status.last_state)
+        )
+        return replace(status, state=state, last_state=last_state)
+
+    def _detail(self, detail: StateDetail | None) -> StateDetail | None:
+        return detail and replace(detail, message=self._complaint(detail.message))
+
+    def _complaint(self, text: str) -> str:
+        if not text:
+            return ""
+        quoted = [found[0] for phrase in _QUOTED_PHRASES if (found := phrase.search(text))]
+        fixed = [words for phrase, words in _STAND_INS.items() if phrase.search(text)]
+        agents = sorted(self._agents.intersection(re.findall(r"[\w-]+", text)))
+        # A webhook's name runs up to the next quote.
+        return " ".join([REMOVED, *(f'{phrase}"' if '"' in phrase else phrase for phrase in quoted), *fixed, *agents])
+
+
+def _agent_words(snapshot: Snapshot) -> Iterator[str]:
+    """An error that names a DaemonSet or its port points to that DaemonSet."""
+    for workload in snapshot.workloads.values():
+        if workload.is_daemon_set:
+            yield workload.ref.name
+            for container in workload.template.spec.containers:
+                yield from (str(n) for port in container.ports for n in (port.host_port, port.container_port) if n)
+
+
+def _served_names(snapshot: Snapshot) -> Iterator[str]:
+    """The drivers, resources and taint keys by which a workload's arguments can show what it serves."""
+    taints = [taint for node in snapshot.nodes for taint in node.taints]
+    for pool in snapshot.all(NodePool):
+        taints += pool.spec.template.spec.taints + pool.spec.template.spec.startup_taints
+    for taint in taints:
+        yield from (taint.key, taint.key.partition("/")[0])
+    yield from (volume.spec.csi.driver for volume in snapshot.all(PersistentVolume) if volume.spec.csi)
+    for spec in [workload.template.spec for workload in snapshot.workloads.values()] + [p.spec for p in snapshot.pods]:
+        yield from (volume.csi.driver for volume in spec.volumes if volume.csi)
+        for asked in filter(None, (container.resources for container in spec.containers + spec.init_containers)):
+            yield from (name for name in asked.requests | asked.limits if "/" in name)
+    for event in snapshot.all(Event):
+        for phrase in (_NO_DRIVER, _PROVISIONER) if event.reason in _QUOTED_REASONS else ():
+            if found := phrase.search(event.message):
+                yield from filter(None, found.groups())
+
+
+def _without_notes(template: Any) -> Any:
+    """A template's annotations count only for where Fargate puts its pods."""
+    wanted = template.metadata.notes.compute_type
+    notes = Annotations(compute_type=wanted) if wanted else None
+    return replace(template, metadata=replace(template.metadata, annotations=notes))
+
+
+def _metadata(metadata: Metadata) -> Metadata:
+    if (notes := metadata.annotations) is None:
+        return metadata
+    record = notes.record and _record(metadata)
+    return replace(metadata, annotations=replace(notes, record=record, mirror=notes.mirror and ""))
+
+
+def _record(metadata: Metadata) -> str:
+    """Written afresh, since anyone can put anything in an annotation. One that cannot be read stays so."""
+    try:
+        return msgspec.json.encode(read_record(metadata)).decode()
+    except RecordError:
+        version = re.search(r'"version": ?(\d{1,9})\b', metadata.notes.record or "")
+        return f'{{"version":{version[1]}}}' if version and int(version[1]) != VERSION else REMOVED

@@ -1,0 +1,41 @@
+import click
+
+from tolerate.analysis.redaction import redacted
+from tolerate.cli.output import say
+from tolerate.cli.source import Source, source_options
+from tolerate.model.errors import InputError, NoAnswerError
+from tolerate.model.kinds import ALL_KINDS
+from tolerate.model.wording import count
+from tolerate.sources.saved import saved_lines
+
+
+@click.command("snapshot")
+@click.argument("file", default="-", type=click.Path(dir_okay=False, writable=True, readable=False, allow_dash=True))
+@click.option("-o", "--output", type=click.Choice(["json"]), expose_value=False, help="The only form.")
+@source_options
+def command(file: str, source: Source) -> None:
+    """Save what the analyses read to FILE or stdout, for other commands' -f.
+
+    It holds no Secret, environment value, argument or last-applied annotation.
+
+    \b
+    Examples:
+      tolerate snapshot cluster.json
+      tolerate check sunk -f cluster.json
+      tolerate snapshot -f kubectl-dump.yaml > safe-to-attach.json
+    """
+    if source.namespace:
+        raise InputError("A snapshot holds every namespace, since taints cross them. Give -n when you read it.")
+    snapshot = redacted(source.read(ALL_KINDS))
+    try:
+        with click.open_file(file, "wb") as target:
+            target.writelines(saved_lines(snapshot))
+            target.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot write {'stdout' if file == '-' else file}: {error.strerror}.") from error
+    if file != "-":
+        say(f"Saved {count(sum(map(len, snapshot.objects.values())), 'object')} to {file}.")
+    if snapshot.unseen:
+        raise NoAnswerError(f"The snapshot is written, but lacks {'; '.join(snapshot.unseen)}")
