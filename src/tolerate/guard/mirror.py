@@ -129,7 +129,9 @@ class Mirror:
         try:
             items, self._versions[kind] = self._api.list(kind.path(), shape_of(kind))
             items = [*map(kept, items)]
-        except msgspec.ValidationError:
+        except NoAnswerError as error:
+            if not isinstance(error.__cause__, msgspec.ValidationError):
+                raise
             # Object by object, which takes far more memory.
             raws, self._versions[kind] = self._api.list(kind.path(), msgspec.Raw)
             items = [item for raw in raws if (item := _decode(raw, kind))]
