@@ -1,19 +1,76 @@
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import click
 
+from tolerate.analysis.scenario import Scenario
 from tolerate.cli.addon_health import with_addon_health
 from tolerate.cli.eks import EksAccess, eks_options
+from tolerate.cli.fleet import Fleet, fleet_options
 from tolerate.cli.nodes import Nodes, nodes_options
 from tolerate.cli.options import taints_argument
-from tolerate.cli.output import Output, output_options
-from tolerate.cli.source import Source, source_options
+from tolerate.cli.output import Output, as_json, output_options_with
+from tolerate.cli.source import Source
 from tolerate.model.budgets import PodDisruptionBudget
 from tolerate.model.errors import InputError
+from tolerate.model.impacts import CheckReport
 from tolerate.model.kinds import IMPACT_KINDS
+from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import Taint
+from tolerate.report.audit import render_audit
+from tolerate.report.check import render_check
 
 _IMAGE_TIMEOUT = 20
+
+
+class Answer(NamedTuple):
+    report: CheckReport
+    snapshot: Snapshot
+    # None for the audit.
+    scenario: Scenario | None
+
+
+@dataclass(frozen=True)
+class Question:
+    taints: tuple[Taint, ...]
+    nodes: Nodes
+    inspect_images: bool
+    eks: EksAccess
+
+    def __post_init__(self) -> None:
+        self.nodes.require_taints(self.taints)
+        if self.inspect_images and self.is_audit:
+            raise InputError("--inspect-images needs a change to check: a TAINT, --add or --remove.")
+
+    @property
+    def is_audit(self) -> bool:
+        return not (self.taints or self.nodes.pools_change)
+
+    def ask(self, source: Source) -> Answer:
+        answer = self._audit(source) if self.is_audit else self._check(source)
+        # A copy, since it keeps the client of the first cluster that it is used for.
+        eks = replace(self.eks)
+        return answer._replace(report=with_addon_health(answer.report, answer.snapshot, eks, source))
+
+    def _audit(self, source: Source) -> Answer:
+        from tolerate.analysis.audit import AUDIT_KINDS, audit
+
+        snapshot = source.read(AUDIT_KINDS)
+        return Answer(audit(snapshot, source.namespace), snapshot, None)
+
+    def _check(self, source: Source) -> Answer:
+        from tolerate.analysis.check import check
+
+        inspect = None
+        if self.inspect_images:
+            from tolerate.clients import registry
+
+            inspect = partial(registry.inspect_images, timeout=_IMAGE_TIMEOUT, profile=self.eks.given.profile)
+        snapshot = source.read((*IMPACT_KINDS, PodDisruptionBudget) if self.nodes.change.remove else IMPACT_KINDS)
+        scenario = self.nodes.scenario(snapshot, self.taints)
+        return Answer(check(snapshot, scenario, source.namespace, inspect), snapshot, scenario)
 
 
 @click.command("check")
@@ -21,39 +78,43 @@ _IMAGE_TIMEOUT = 20
 @nodes_options
 @click.option("--inspect-images", is_flag=True, help="Ask registries which architectures the images support.")
 @eks_options
-@output_options
-@source_options
+@output_options_with("html", "sarif")
+@fleet_options
 def command(
-    taints: tuple[Taint, ...], nodes: Nodes, inspect_images: bool, eks: EksAccess, output: Output, source: Source
+    taints: tuple[Taint, ...], nodes: Nodes, inspect_images: bool, eks: EksAccess, output: Output, fleet: Fleet
 ) -> None:
     """Say what a taint or a change of node pools will break. With neither: what is at risk now. Changes nothing.
 
     \b
     Examples:
       tolerate check sunk
-      tolerate check dedicated=gpu:NoExecute -l pool=gpu
+      tolerate check sunk --all-contexts
+      tolerate check dedicated=gpu:NoExecute -l pool=gpu -o html > report.html
       tolerate check --remove eks.amazonaws.com/nodegroup=old --add nodepool.yaml
       helm template . | tolerate check sunk -f -
     """
-    nodes.require_taints(taints)
-    if not (taints or nodes.pools_change):
-        if inspect_images:
-            raise InputError("--inspect-images needs a change to check: a TAINT, --add or --remove.")
-        from tolerate.analysis.audit import AUDIT_KINDS, audit
-        from tolerate.report.audit import render_audit
+    question = Question(taints, nodes, inspect_images, eks)
+    if fleet.contexts and eks.given.cluster:
+        raise InputError("--eks-cluster names one cluster. Leave it out, and each context's own is used.")
+    if output.form in ("text", "json"):
+        render = render_audit if question.is_audit else render_check
+        fleet.finish(lambda source: question.ask(source).report, render, output)
+    if output.form == "sarif" and not fleet.source.files:
+        raise InputError("-o sarif points at lines in files, so it needs -f.")
+    if fleet.contexts:
+        raise InputError("-o html shows one cluster. Give one --context, or -o json for several.")
+    answer = question.ask(fleet.source)
+    output.finish(answer.report, _page(answer) if output.form == "html" else _sarif(answer), fleet.source)
 
-        snapshot = source.read(AUDIT_KINDS)
-        report = audit(snapshot, source.namespace)
-        output.finish(with_addon_health(report, snapshot, eks, source), render_audit, source)
 
-    from tolerate.analysis.check import check
-    from tolerate.report.check import render_check
+def _page(answer: Answer) -> Callable[[CheckReport], str]:
+    from tolerate.report.heat import check_map
+    from tolerate.report.page import render_page
 
-    inspect = None
-    if inspect_images:
-        from tolerate.clients import registry
+    return lambda report: render_page(report, check_map(report, answer.snapshot, answer.scenario))
 
-        inspect = partial(registry.inspect_images, timeout=_IMAGE_TIMEOUT, profile=eks.given.profile)
-    snapshot = source.read((*IMPACT_KINDS, PodDisruptionBudget) if nodes.change.remove else IMPACT_KINDS)
-    report = check(snapshot, nodes.scenario(snapshot, taints), source.namespace, inspect)
-    output.finish(with_addon_health(report, snapshot, eks, source), render_check, source)
+
+def _sarif(answer: Answer) -> Callable[[CheckReport], str]:
+    from tolerate.report.sarif import sarif_log
+
+    return lambda report: as_json(sarif_log(report, answer.snapshot))

@@ -4,6 +4,7 @@ import gc
 import os
 import re
 import sys
+from copy import copy
 from importlib import import_module
 from pathlib import Path
 
@@ -23,7 +24,11 @@ COMMANDS = {
     "spread": "Put a workload's replicas on different nodes.",
     "snapshot": "Save what the analyses read, to study offline or attach to a ticket.",
     "demo": "See it work, on a throwaway local cluster.",
+    "schema": "Print the JSON Schema of the JSON reports.",
+    "completion": "Print the script for tab completion in a shell.",
 }
+COMPLETE_VARIABLE = "_TOLERATE_COMPLETE"
+_AS_PLUGIN = "kubectl tolerate"
 
 
 class Commands(click.Group):
@@ -31,7 +36,14 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"tolerate.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"tolerate.cli.{cmd_name}").command
+        # Completion is for the `tolerate` executable, since kubectl has its own.
+        return command if cmd_name == "completion" else _spelt_as_run(command, ctx)
+
+    def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        click.Command.format_help_text(_spelt_as_run(self, ctx), ctx, formatter)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -53,12 +65,27 @@ class Commands(click.Group):
             ctx.exit(error.exit_code)
 
 
+def _spelt_as_run(command: click.Command, ctx: click.Context) -> click.Command:
+    """With its examples starting as the user's own command did."""
+    if ctx.info_name != _AS_PLUGIN:
+        return command
+    spelt = copy(command)
+    spelt.help = re.sub(r"(?m)(^ +|\| )tolerate ", rf"\1{_AS_PLUGIN} ", command.help or "")
+    return spelt
+
+
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="kubectl-tolerate", message="tolerate %(version)s")
 def tolerate() -> None:
     """Keep a cluster's system pods alive when its nodes are tainted or replaced.
 
     A TAINT is key[=value]:Effect, or sunk for sunk.coreweave.com/lock=true:NoExecute.
+
+    \b
+    Examples:
+      tolerate check sunk
+      tolerate fix sunk
+      tolerate verify sunk
     """
 
 
@@ -66,4 +93,4 @@ def main() -> None:
     # A snapshot is a great many objects and no cycles, so frequent collections would only cost time.
     gc.set_threshold(200_000)
     as_plugin = Path(sys.argv[0]).name.startswith("kubectl-")
-    tolerate(prog_name="kubectl tolerate" if as_plugin else "tolerate")
+    tolerate(prog_name=_AS_PLUGIN if as_plugin else "tolerate", complete_var=COMPLETE_VARIABLE)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tolerate.model.taints import Taint, parse_taint
+from tolerate.model.taints import LOCK, Taint, parse_taint
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -34,8 +34,13 @@ def taints_argument(*, required: bool = True) -> Decorator:
     def parse(_context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[Taint, ...]:
         return tuple(dict.fromkeys(map(parse_taint, texts)))
 
+    def complete(_context: click.Context, _parameter: click.Parameter, begun: str) -> list[str]:
+        return [LOCK.argument] if LOCK.argument.startswith(begun) else []
+
     metavar = "TAINT..." if required else "[TAINT]..."
-    return click.argument("taints", nargs=-1, required=required, callback=parse, metavar=metavar)
+    return click.argument(
+        "taints", nargs=-1, required=required, callback=parse, metavar=metavar, shell_complete=complete
+    )
 
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
@@ -49,8 +54,10 @@ def seconds(text: str) -> float:
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION_PART, text))
 
 
+selector_option = click.option("-l", "--selector", help="The taint reaches the nodes with these labels.")
+node_option = click.option("--node", "nodes", multiple=True, metavar="NAME", help="The taint reaches this node.")
+
+
 def node_options(command: Command) -> Command:
-    """Which nodes a taint reaches, as the arguments `selector` and `nodes`."""
-    by_label = click.option("-l", "--selector", help="The taint reaches the nodes with these labels.")
-    by_name = click.option("--node", "nodes", multiple=True, metavar="NAME", help="The taint reaches this node.")
-    return by_label(by_name(command))
+    """Which nodes a taint reaches, as the arguments `selector` and `nodes`, for commands that change no pool."""
+    return selector_option(node_option(command))

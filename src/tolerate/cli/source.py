@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import subprocess
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +12,14 @@ from typing import TYPE_CHECKING
 import click
 
 from tolerate.cli.options import Decorator, group, seconds
+from tolerate.cli.progress import progress
 from tolerate.clients.proxy import Connection, connect
 from tolerate.model.base import Ref
-from tolerate.model.errors import InputError
+from tolerate.model.errors import InputError, TolerateError
 from tolerate.model.kinds import Kinds
 from tolerate.model.references import parse_ref, resolve
 from tolerate.model.snapshot import Snapshot
+from tolerate.model.wording import some
 
 if TYPE_CHECKING:
     from tolerate.clients.kube import Api
@@ -37,19 +40,25 @@ class Source:
         return click.get_current_context().with_resource(connect(self.connection, writes=self.writes))
 
     def read(self, kinds: Kinds) -> Snapshot:
+        with progress.step(f"reading {some(self.files)}" if self.files else "reading the cluster"):
+            snapshot = self._read(kinds)
+        if self.writes:
+            # A question may follow, and a change tells its own progress.
+            progress.end()
+        if self.namespace and not snapshot.unread and self.namespace not in snapshot.namespaces:
+            resolve(Ref("Namespace", "", self.namespace), [Ref("Namespace", "", n) for n in snapshot.namespaces])
+        return snapshot
+
+    def _read(self, kinds: Kinds) -> Snapshot:
         # Each reader is imported only if it is used: YAML and HTTP both take a while.
         if self.files:
             from tolerate.sources.files import read_files
 
-            snapshot = read_files(self.files)
-        else:
-            api = self.api
-            from tolerate.sources.cluster import read_cluster
+            return read_files(self.files)
+        api = self.api
+        from tolerate.sources.cluster import read_cluster
 
-            snapshot = read_cluster(api, kinds)
-        if self.namespace and not snapshot.unread and self.namespace not in snapshot.namespaces:
-            resolve(Ref("Namespace", "", self.namespace), [Ref("Namespace", "", n) for n in snapshot.namespaces])
-        return snapshot
+        return read_cluster(api, kinds)
 
     def find(self, text: str, known: Collection[Ref]) -> Ref:
         """The object that REF names. Like kubectl, it takes a missing namespace from -n or the context."""
@@ -68,7 +77,7 @@ class Source:
 
 def _source(
     kubeconfig: str | None,
-    context: str | None,
+    context: tuple[str, ...],
     as_user: str | None,
     as_groups: tuple[str, ...],
     request_timeout: float,
@@ -78,15 +87,38 @@ def _source(
 ) -> Source:
     if files.count("-") > 1:
         raise InputError("Standard input can be read only once: give -f - a single time.")
-    connection = Connection(kubeconfig, context, as_user, as_groups, request_timeout or None)
+    if len(set(context)) > 1:
+        raise InputError("This command takes one --context. Only check and verify take several.")
+    connection = Connection(kubeconfig, context[0] if context else None, as_user, as_groups, request_timeout or None)
     return Source(connection, files, None if all_namespaces else namespace)
+
+
+def contexts_in(connection: Connection) -> list[str]:
+    """The names in the kubeconfig. No cluster is contacted."""
+    command = connection.command("config", "get-contexts", "-o=name")
+    listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    if listing.returncode:
+        raise InputError(f"kubectl cannot use this kubeconfig: {listing.stderr.strip().removeprefix('error: ')}")
+    return listing.stdout.splitlines()
+
+
+def context_option(help_text: str) -> Decorator:
+    def complete(typed: click.Context, _parameter: click.Parameter, begun: str) -> list[str]:
+        try:
+            names = contexts_in(Connection(typed.params.get("kubeconfig")))
+        except TolerateError:
+            return []
+        return [name for name in names if name.startswith(begun) and name.isprintable()]
+
+    # It repeats for every command, since click would otherwise take the last of two without a word.
+    return click.option("--context", multiple=True, metavar="NAME", help=help_text, shell_complete=complete)
 
 
 _CLUSTER: dict[str, Decorator] = {
     "namespace": click.option("-n", "--namespace", help="Narrow the report or change to this namespace."),
     "all_namespaces": click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace: the default."),
     "kubeconfig": click.option("--kubeconfig", type=click.Path(), help="As for kubectl."),
-    "context": click.option("--context", help="As for kubectl."),
+    "context": context_option("As for kubectl."),
     "as_user": click.option("--as", "as_user", metavar="USER", help="As for kubectl."),
     "as_groups": click.option("--as-group", "as_groups", multiple=True, metavar="GROUP", help="As for kubectl."),
     "request_timeout": click.option(
@@ -102,5 +134,5 @@ _FILES = click.option(
     help="Read this file or folder, or - for stdin, and not a cluster.",
 )  # fmt: skip
 
-cluster_options = group("source", _source, **_CLUSTER)
-source_options = group("source", _source, files=_FILES, **_CLUSTER)
+SOURCE_FLAGS = {"files": _FILES, **_CLUSTER}
+source_options = group("source", _source, **SOURCE_FLAGS)

@@ -8,9 +8,11 @@ from tolerate.analysis.verify import verify
 from tolerate.analysis.verify_endpoints import Endpoints
 from tolerate.analysis.verify_evictions import EVENT_REASONS
 from tolerate.analysis.verify_probes import probe, skipped_probes
+from tolerate.cli.fleet import Fleet, fleet_options
 from tolerate.cli.options import group, node_options, taints_argument
 from tolerate.cli.output import Output, output_options
-from tolerate.cli.source import Source, source_options
+from tolerate.cli.progress import progress
+from tolerate.cli.source import Source
 from tolerate.clients.pod_exec import run_in_pod
 from tolerate.model.base import Object
 from tolerate.model.errors import InputError
@@ -20,7 +22,7 @@ from tolerate.model.pods import Pod
 from tolerate.model.services import EndpointSlice
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import Taint
-from tolerate.model.verification import Check
+from tolerate.model.verification import Check, VerifyReport
 from tolerate.report.verify import render_verify
 
 
@@ -44,7 +46,8 @@ class Probing:
         named = None
         if self.probe_pod:
             named = source.find(self.probe_pod, {*snapshot.workloads, *(pod.ref for pod in snapshot.pods)})
-        return probe(snapshot, scenario, partial(run_in_pod, source.connection), named, self.container)
+        with progress.step("testing exec and DNS in a pod"):
+            return probe(snapshot, scenario, partial(run_in_pod, source.connection), named, self.container)
 
 
 probing_options = group(
@@ -63,26 +66,30 @@ probing_options = group(
 @node_options
 @probing_options
 @output_options
-@source_options
+@fleet_options
 def command(
     taints: tuple[Taint, ...],
     selector: str | None,
     nodes: tuple[str, ...],
     probing: Probing,
     output: Output,
-    source: Source,
+    fleet: Fleet,
 ) -> None:
     """Check that node agents, DNS, webhooks and exec work under the taint, and that no system pod is lost.
 
     \b
     Examples:
       tolerate verify sunk
+      tolerate verify sunk --all-contexts
       tolerate verify gpu=true:NoExecute --probe-pod Pod/research/trainer-0 -c main
     """
-    snapshot = read_for_verify(source)
-    scenario = scenario_for(snapshot, taints, selector, nodes)
-    report = verify(snapshot, scenario, probing.run(source, snapshot, scenario), source.namespace)
-    output.finish(report, render_verify, source)
+
+    def ask(source: Source) -> VerifyReport:
+        snapshot = read_for_verify(source)
+        scenario = scenario_for(snapshot, taints, selector, nodes)
+        return verify(snapshot, scenario, probing.run(source, snapshot, scenario), source.namespace)
+
+    fleet.finish(ask, render_verify, output)
 
 
 def read_for_verify(source: Source) -> Snapshot:

@@ -22,6 +22,13 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda found: " " if found[0] in "\t\n\r" else ascii(found[0])[1:-1], text)
 
 
+def harmless_json(text: str) -> str:
+    """JSON need not escape every character that drives a terminal. This does, and the values stay the same."""
+    if text.isascii() and "\x7f" not in text:
+        return text
+    return _CONTROL.sub(lambda found: found[0] if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
+
+
 def wrap(
     text: str, first: str = "", rest: str | None = None, *, colour: str | None = None, bold: bool = False
 ) -> list[str]:
@@ -40,6 +47,10 @@ def command(text: str, first: str) -> list[str]:
             lines.append("     ")
         lines[-1] += f" {word}"
     return lines
+
+
+def verdict_colour(exit_code: int) -> str:
+    return {0: "green", 1: "red", 3: "yellow"}[exit_code]
 
 
 def paragraphs(*blocks: Iterable[str]) -> str:
