@@ -51,6 +51,7 @@ def refusal(path, data):
         (JSON.replace(b'"a"', b'"\xe9"', 1), 4, ["not UTF-8"]),
         (JSON.replace(b'"Node",', b'"Node"'), 7, ["not valid JSON"]),
         (JSON[:200], JSON[:200].count(b"\n") + 1, ["cut short", DUMP]),
+        (b"```json\n" + JSON, 1, ["Markdown"]),
         (gzip.compress(JSON, mtime=0), 1, ["gunzip"]),
     ],
 )

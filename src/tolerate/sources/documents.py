@@ -46,38 +46,50 @@ def objects_in(data: bytes, name: str) -> Iterator[Object]:
 
 
 def entries_in(stream: Stream) -> Iterator[tuple[Place, Entry]]:
-    # A typed list names its items' kind only once, and perhaps after them.
-    kindless: list[tuple[Place, bytes]] = []
-    last_item = 0
-    for text, line, is_item in _pieces(stream):
-        place = Place(stream.name, line)
+    for text, outline, line, depth in _outlined(stream):
+        try:
+            yield from _unpack(text, outline, Place(stream.name, line), depth)
+        except _FAULTS as error:
+            raise stream.refusal(_problem(error), line) from error
+
+
+def _outlined(stream: Stream) -> Iterator[tuple[bytes, _Outline, int, int]]:
+    """Each piece with its kind, line and depth. A typed list names its items' kind once, and perhaps after them."""
+    waiting: list[tuple[bytes, int]] = []
+    last_item, head = 0, _Outline()
+    for text, line, list_head in _pieces(stream):
         try:
             outline = _outline(text)
-            if not is_item:
-                if last_item and outline.api_version and not outline.kind:
-                    # kubectl writes `kind: List` last.
-                    raise stream.refusal("the list has no kind, so the file is cut short", last_item)
-                for place, item in kindless:
-                    yield from _unpack(item, _inheriting(_outline(item), outline), place, 1)
-                kindless, last_item, place = [], 0, Place(stream.name, line)
-                yield from _unpack(text, outline, place, 0)
-            elif outline.kind:
-                last_item = line
-                yield from _unpack(text, outline, place, 1)
+            head = _outline(list_head) if list_head and not last_item else head
+        except _FAULTS as error:
+            raise stream.refusal(_problem(error), line) from error
+        if list_head:
+            last_item = line
+            if outline.kind or (head.kind and head.api_version):
+                yield text, _inheriting(outline, head), line, 1
             else:
-                last_item = line
-                kindless.append((place, msgspec.json.format(text, indent=-1)))
-        except _InvalidError as error:
-            raise stream.refusal(str(error), place.line) from error
-        except (UnicodeError, msgspec.DecodeError) as error:
-            # The syntax has been checked, so what is left is the text inside strings.
-            raise stream.refusal("it is not UTF-8 or UTF-16 text", place.line) from error
-        except RecursionError as error:
-            raise stream.refusal(TOO_DEEP, place.line) from error
+                waiting.append((msgspec.json.format(text, indent=-1), line))
+            continue
+        if last_item and outline.api_version and not outline.kind:
+            # kubectl writes `kind: List` last.
+            raise stream.refusal("the list has no kind, so the file is cut short", last_item)
+        yield from ((item, _inheriting(_outline(item), outline), at, 1) for item, at in waiting)
+        waiting, last_item = [], 0
+        yield text, outline, line, 0
 
 
 class _InvalidError(Exception):
     """What is wrong with one object."""
+
+
+_FAULTS = (_InvalidError, RecursionError, UnicodeError, msgspec.DecodeError)
+
+
+def _problem(error: Exception) -> str:
+    if isinstance(error, _InvalidError):
+        return str(error)
+    # The syntax has been checked, so what is left is depth and the text inside strings.
+    return TOO_DEEP if isinstance(error, RecursionError) else "it is not UTF-8 or UTF-16 text"
 
 
 def _pieces(stream: Stream) -> Iterator[Piece]:
@@ -133,10 +145,10 @@ def _decode(text: bytes | Raw, kind: type[Object], versioned: bool) -> Object | 
             return found
     except msgspec.ValidationError:
         pass
-    # Written by hand, then: null stands for absent, and a name may be left for the server to finish.
+    # Written by hand, then: null stands for absent, 2.0 for 2, and a name may be left for the server to finish.
     name: Any = ""
     try:
-        plain = without_nulls(msgspec.json.decode(text))
+        plain = without_nulls(msgspec.json.Decoder(float_hook=_number).decode(text))
         if "metadata" not in plain and not versioned:
             # A chart's values may say `kind: DaemonSet`.
             return None
@@ -147,6 +159,11 @@ def _decode(text: bytes | Raw, kind: type[Object], versioned: bool) -> Object | 
     except msgspec.ValidationError as error:
         problem = re.sub(r"`str` matching regex .*(?= - at)", "a quantity such as 500m, 2Gi or 25%", str(error))
         raise _InvalidError(f"{kind.__name__} {name} is not valid: {problem}") from error
+
+
+def _number(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
 
 
 def _checked(found: Object, alone: bool) -> Object:

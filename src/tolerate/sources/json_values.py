@@ -34,16 +34,17 @@ def _document(scanner: "_Scanner", stream: Stream) -> Iterator[Piece]:
     if not scanner.take(b"{"):
         yield stream.piece(scanner.value(), line)
         return
-    fields = []
+    fields: list[bytes] = []
     for _ in scanner.members(b"}"):
         if scanner.peek() != b'"':
             scanner.expect(b'"')
         key = scanner.value().rstrip()
         scanner.expect(b":")
         if key == b'"items"' and scanner.take(b"["):
+            head = b"{%b}" % b",".join(fields)
             for _ in scanner.members(b"]"):
                 item_line = scanner.line()
-                yield stream.piece(scanner.value(), item_line, is_item=True)
+                yield stream.piece(scanner.value(), item_line, head)
             fields.append(b'"items":[]')
         else:
             fields.append(b"%b:%b" % (key, scanner.value()))

@@ -22,6 +22,7 @@ _MISTAKES = {
     rb"(?m)^Name: +\S+\s*^\w[\w ]*:": f"This looks like `kubectl describe` output; use `{DUMP_COMMAND}`.",
     rb"(?m)^(NAMESPACE|NAME|LAST SEEN)  +[A-Z]": f"This looks like kubectl's table output; use `{DUMP_COMMAND}`.",
     rb"\A\x1f\x8b": "This is compressed; use `gunzip -c FILE | tolerate ... -f -`.",
+    rb"\A\s*```": "This looks like Markdown; remove the ``` lines.",
     # A dump's annotations may hold templates too.
     rb"\A(?!\s*(\{\s*\"|apiVersion: v1\s+items:))(?s:.*?)\{\{-? *[.$a-z/]": (
         "This looks like an unrendered template; use the output of `helm template`."
@@ -34,7 +35,8 @@ class Piece(NamedTuple):
 
     json: bytes
     line: int
-    is_item: bool = False
+    # For an item: the fields of its list that came before the items.
+    list_head: bytes | None = None
 
 
 class Stream:
@@ -58,11 +60,11 @@ class Stream:
         self._size += len(chunk)
         return chunk
 
-    def piece(self, text: bytes, line: int, is_item: bool = False) -> Piece:
+    def piece(self, text: bytes, line: int, list_head: bytes | None = None) -> Piece:
         if len(text) > MAX_OBJECT:
             raise self.refusal(OBJECT_TOO_LARGE, line)
         self._size_at_piece, self._line = self._size, line
-        return Piece(text, line, is_item)
+        return Piece(text, line, list_head)
 
     def refusal(self, problem: str, line: int | None = None) -> InputError:
         """It ends with what the text seems to be, and how to get one that can be read."""

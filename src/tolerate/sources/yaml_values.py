@@ -39,8 +39,8 @@ _KEY, _MEMBER, _DOCUMENT, _ITEM = range(4)
 def yaml_pieces(stream: Stream) -> Iterator[Piece]:
     line = 1
     try:
-        for value, line, is_item in _values(yaml.CSafeLoader(stream)):
-            yield stream.piece(msgspec.json.encode(value), line, is_item)
+        for value, line, list_head in _values(yaml.CSafeLoader(stream)):
+            yield stream.piece(msgspec.json.encode(value), line, list_head)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line
         raise stream.refusal(f"not valid YAML: {error.problem}", line) from error
@@ -52,11 +52,11 @@ def yaml_pieces(stream: Stream) -> Iterator[Piece]:
         raise stream.refusal(TOO_DEEP, line) from error
 
 
-def _values(parser: Any) -> Iterator[tuple[Any, int, bool]]:
+def _values(parser: Any) -> Iterator[tuple[Any, int, bytes | None]]:
     """A key whose value is null is left out, as the API server does. One loop, since calls would double its cost."""
     outer: list[tuple[Any, Any, Any, int]] = []
     anchors: dict[str, tuple[Any, int]] = {}
-    aliased = 0
+    aliased, list_head = 0, b""
     inner: Any = None
     slot: Any = _DOCUMENT
     value: Any
@@ -76,6 +76,8 @@ def _values(parser: Any) -> Iterator[tuple[Any, int, bool]]:
                 raise _refusal(f"it nests deeper than {MAX_DEPTH} levels", event)
             outer.append((inner, slot, event, aliased))
             inner, slot = ({}, _KEY) if kind is MappingStartEvent else ([], _slot_of_list(outer))
+            if slot is _ITEM:
+                list_head = msgspec.json.encode(outer[-1][0])
             continue
         elif kind is MappingEndEvent or kind is SequenceEndEvent:
             value = inner
@@ -107,7 +109,7 @@ def _values(parser: Any) -> Iterator[tuple[Any, int, bool]]:
                 raise _refusal("a key is not text", first)
             slot = str(value)
         elif value is not None:
-            yield value, first.start_mark.line + 1, slot is _ITEM
+            yield value, first.start_mark.line + 1, list_head if slot is _ITEM else None
 
 
 def _slot_of_list(outer: list[tuple[Any, Any, Any, int]]) -> int:
