@@ -1,13 +1,13 @@
 """The cluster just after a scenario's evictions, on which replacements are tried."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tolerate.analysis.fate import Fate
 from tolerate.analysis.replacements import tolerant
 from tolerate.analysis.scenario import Scenario
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
-from tolerate.model.taints import NO_EXECUTE
+from tolerate.model.taints import NO_EXECUTE, Taint
 from tolerate.rules.matching import tolerates_for_ever
 from tolerate.rules.nodeindex import NodeIndex, NodeSet, union
 from tolerate.rules.scheduler import Scheduler
@@ -52,7 +52,12 @@ class Aftermath:
             return False
         if not fate.misfits:
             fate.misfits = self.scheduler.why_not(pod)
-            for pool in self.scenario.pools:
-                if self.scheduler.fits(tolerant(pod, pool.taints), self.index.of_pool(pool)):
-                    fate.pool_cure = fate.pool_cure or pool.taints
+            fate.pool_cure = min(self._pool_cures(pod), key=len, default=())
         return True
+
+    def _pool_cures(self, pod: Pod) -> Iterator[tuple[Taint, ...]]:
+        """For each pool that only its taints keep this pod off, those taints."""
+        for pool in self.scenario.pools:
+            barring = tuple(taint for taint in pool.taints if not tolerates_for_ever(pod.spec.tolerations, taint))
+            if barring and self.scheduler.fits(tolerant(pod, barring), self.index.of_pool(pool)):
+                yield barring

@@ -9,11 +9,11 @@ from tolerate.analysis.forecast import Forecast
 from tolerate.analysis.impact_findings import ImpactFindings
 from tolerate.analysis.packing import packing_findings
 from tolerate.analysis.preflight.architectures import architecture_findings, unproven_images
-from tolerate.analysis.preflight.budgets import blocking_budgets
+from tolerate.analysis.preflight.budgets import Budgets
 from tolerate.analysis.preflight.daemons import missing_daemons
 from tolerate.analysis.preflight.karpenter import karpenter_findings
 from tolerate.analysis.preflight.start_up import stuck_start_up_taints
-from tolerate.analysis.preflight.webhooks import blocking_webhooks
+from tolerate.analysis.preflight.webhooks import Webhooks
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.unfinished import unfinished_changes
@@ -41,14 +41,16 @@ def check(
     # What others depend on comes first, and applications last.
     ordered = sorted(fates, key=lambda fate: fate.role.stage if fate.role else float("inf"))
     describe = ImpactFindings(forecast)
+    budgets = Budgets(forecast)
+    webhooks = Webhooks(forecast, budgets)
     of_images, unverified = _architectures(forecast, namespace, inspect)
     found = [
         *karpenter_findings(forecast),
-        *blocking_webhooks(forecast),
+        *webhooks.blocking(),
         *stuck_start_up_taints(forecast),
         *missing_daemons(forecast),
         *(finding for fate in ordered for finding in describe.of(fate)),
-        *blocking_budgets(forecast),
+        *budgets.blocking(),
         *of_images,
         *unfinished_changes(snapshot.workloads.values()),
         *_near_keys(snapshot, scenario),
@@ -56,7 +58,7 @@ def check(
         *packing_findings(snapshot, roles),
     ]
     findings = worst_first(finding for finding in found if finding.concerns(namespace))
-    unseen = (*snapshot.unseen, *_lacking(snapshot, fates), *_doubts(fates), *unverified)
+    unseen = (*snapshot.unseen, *_lacking(snapshot, fates), *webhooks.unseen(), *_doubts(fates), *unverified)
     return CheckReport(
         verdict=_verdict(scenario, fates, findings, bool(unseen)),
         scope=scenario.scope,
@@ -82,15 +84,14 @@ def _next_command(
     scenario, narrowed = forecast.scenario, ("-n", namespace) if namespace else ()
     if any(reason_to_tolerate(forecast, fate, taint) for fate in fates for taint in scenario.taints):
         return scenario.command("fix", *narrowed)
-    pressing = [finding.remedy for finding in findings if finding.severity == "error"]
-    if scenario.added and not scenario.taints and any(remedy.action == "tolerate" for remedy in pressing):
+    intolerant = [f for f in findings if f.severity == "error" and f.remedy.action == "tolerate"]
+    # `fix --add` tolerates a pool's lasting taints, and leaves its start-up taints alone.
+    if scenario.added and not scenario.taints and any(f.code != "start-up-taint-will-stay" for f in intolerant):
         return scenario.command("fix", *narrowed)
-    wanted = [r for r in pressing if r.action == "tolerate"] + [
-        f.remedy for f in findings if f.code == "architecture-unproven"
-    ]
+    unproven = [finding for finding in findings if finding.code == "architecture-unproven"]
     # Otherwise the cure is not a command, and what follows it is another look.
-    again = scenario.command("check", *narrowed) if pressing else None
-    return next((remedy.command for remedy in wanted if remedy.command), again)
+    again = scenario.command("check", *narrowed) if any(f.severity != "info" for f in findings) else None
+    return next((finding.remedy.command for finding in (*intolerant, *unproven) if finding.remedy.command), again)
 
 
 def _verdict(scenario: Scenario, fates: list[Fate], findings: tuple[Finding, ...], incomplete: bool) -> str:
@@ -108,6 +109,8 @@ def _verdict(scenario: Scenario, fates: list[Fate], findings: tuple[Finding, ...
         return f"No full answer: nothing seen says that {title} breaks a system workload, but not all was seen.{tail}"
     if hurt:
         return f"System workloads survive {title}, but it breaks {victims[0]}.{tail}"
+    if warnings := sum(finding.severity == "warning" for finding in findings):
+        return f"System workloads survive {title}, with {count(warnings, 'warning')}.{tail}"
     return f"Safe: every system workload survives {title}.{tail}"
 
 

@@ -105,11 +105,9 @@ class ImpactFindings:
             for group in rule.api_groups
             for resource in rule.resources
         }
-        return (
-            f", and writes to {some(sorted(resources))} are rejected"
-            if resources
-            else ", so each call may wait out its timeout"
-        )
+        if resources:
+            return f", and writes to {some(sorted(resources))} are rejected"
+        return ", and each call may wait out its timeout"
 
     def _finding(self, fate: Fate, message: str, *, code: str, severity: Severity) -> Finding:
         evidence = self._evictions(fate) + [f"no place: {reason}" for reason in self._reasons(fate)]

@@ -17,6 +17,9 @@ _BY_RULE = {
     "node-affinity": ("change-selector", "Change its node affinity, {}, or give a new pool such labels."),
     "node-name": ("change-selector", "Take the nodeName {} out of its template."),
     "volume": ("add-nodes", "Let a pool launch in the zone of its claim {}: a volume cannot move."),
+    "pod-affinity": ("add-nodes", "Give the pods that it must run beside a place first, in the same {}."),
+    "pod-anti-affinity": ("add-nodes", "Give it nodes with more values of {}, or make its anti-affinity preferred."),
+    "spread": ("add-nodes", "Give it nodes with each value of {}, or make its spread ScheduleAnyway."),
     "resource": ("add-nodes", "Give it nodes with enough {}."),
 }
 

@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 from itertools import product
 
-from tolerate.model.base import Condition, Metadata, Quantity
+from tolerate.model.base import Condition, Metadata
 from tolerate.model.errors import InputError
 from tolerate.model.nodes import NodeSpec, NodeStatus, NodeTaint
 from tolerate.model.pools import ARCH, HOSTNAME, INSTANCE_TYPE, OS, ZONE, Pool, PoolNode
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.storage import PersistentVolume
-from tolerate.rules.instances import ACCELERATORS, CATEGORY, implied_labels, largest
-from tolerate.rules.pools import ALIASES, allows, bounds, named_values
+from tolerate.rules.instances import ACCELERATORS, CATEGORY, CPUS, MEBIBYTES, implied_labels, largest
+from tolerate.rules.pools import ALIASES, allows, bounds, ceiling, named_values
 
 _PLENTY = 10**18
 _RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage", "nvidia.com/gpu", "amd.com/gpu", "aws.amazon.com/neuron")
 
 
 def nodes_of(pool: Pool, snapshot: Snapshot) -> list[PoolNode]:
+    if pool.switched_off:
+        return []
     architectures = [name for name in ("amd64", "arm64") if allows(pool, ARCH, name)]
     systems = [name for name in ("linux", "windows") if allows(pool, OS, name)][:1]
     zones = named_values(pool, ZONE)
@@ -26,7 +28,7 @@ def nodes_of(pool: Pool, snapshot: Snapshot) -> list[PoolNode]:
         if not values:
             raise InputError(f"{pool.ref} can launch no node: no value of {key} meets all that it requires.")
     spec = NodeSpec(tuple(NodeTaint(taint.key, taint.value, taint.effect) for taint in pool.taints))
-    status = NodeStatus(_room(pool, snapshot), conditions=(Condition("Ready", "True"),))
+    status = NodeStatus({**_room(pool, snapshot)}, conditions=(Condition("Ready", "True"),))
     nodes = []
     for zone, architecture in product(zones, architectures):
         name = f"{pool.ref} ({', '.join(filter(None, (zone, architecture)))})"
@@ -46,13 +48,16 @@ def _zones_in_use(snapshot: Snapshot) -> Iterator[str]:
                 yield from each.values if ALIASES.get(each.key, each.key) == ZONE else ()
 
 
-def _room(pool: Pool, snapshot: Snapshot) -> dict[str, Quantity]:
+def _room(pool: Pool, snapshot: Snapshot) -> dict[str, int]:
     """The most that one pod could get. Without instance types to go by, there is no bound."""
     names = {*_RESOURCES, *(name for node in snapshot.nodes for name in node.status.allocatable)}
-    room: dict[str, Quantity] = {name: _PLENTY for name in names if _could_have(pool, name)}
+    room = {name: _PLENTY for name in names if _could_have(pool, name)}
     sizes = [largest(name) for name in named_values(pool, INSTANCE_TYPE) or ()]
     for resource in ("cpu", "memory") if sizes else ():
         room[resource] = int(max(size.get(resource, _PLENTY) for size in sizes))
+    for resource, key, unit in (("cpu", CPUS, 1), ("memory", MEBIBYTES, 2**20)):
+        if most := ceiling(pool, key):
+            room[resource] = min(room[resource], most * unit)
     return room
 
 

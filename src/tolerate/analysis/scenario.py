@@ -19,6 +19,7 @@ from tolerate.model.selectors import parse_selector
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LOCK, Taint
 from tolerate.model.wording import count, some
+from tolerate.rules.pools import named_values
 from tolerate.rules.selecting import selects
 
 
@@ -142,9 +143,12 @@ def _new_pools(pools: tuple[Pool, ...], removed: list[Node]) -> list[Pool]:
 
 
 def _spell_pool(pool: Pool, added: list[PoolNode]) -> str:
+    if pool.switched_off:
+        return f"{pool.ref} has a limit of 0, so it launches no node."
     own = [node for node in added if node.pool is pool]
     architectures, zones = (sorted({node.labels[key] for node in own if key in node.labels}) for key in (ARCH, ZONE))
-    traits = [" or ".join(architectures), some(zones), f"tainted {some(pool.taints)}" if pool.taints else ""]
+    guessed = " like the cluster, as it names no zone" if zones and named_values(pool, ZONE) is None else ""
+    traits = [" or ".join(architectures), some(zones) + guessed, f"tainted {some(pool.taints)}" if pool.taints else ""]
     return f"Adds {pool.ref} ({'; '.join(filter(None, traits))}), and assumes that it launches enough nodes."
 
 

@@ -9,7 +9,7 @@ from tolerate.cli.eks import EksAccess
 from tolerate.cli.source import Source
 from tolerate.model.diagnoses import WhyReport
 from tolerate.model.errors import NoAnswerError
-from tolerate.model.findings import worst_first
+from tolerate.model.findings import Finding, worst_first
 from tolerate.model.impacts import CheckReport
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.wording import some
@@ -30,8 +30,9 @@ def with_addon_health(report: R, snapshot: Snapshot, eks: EksAccess, source: Sou
     except NoAnswerError as error:
         verdict = f"{report.verdict} The add-ons were not seen."
         return replace(report, verdict=verdict, unseen=(*report.unseen, f"add-ons: {error}"))
-    found = list(addon_findings(snapshot, addons))
+    found: list[Finding] = list(addon_findings(snapshot, addons))
     if not found:
         return report
-    verdict = f"{report.verdict} Unhealthy in EKS: {some([finding.subject for finding in found])}."
+    # First, since the verdict may go on to call the change itself safe.
+    verdict = f"Unhealthy in EKS: {some([finding.subject for finding in found])}. {report.verdict}"
     return replace(report, verdict=verdict, findings=worst_first([*report.findings, *found]))

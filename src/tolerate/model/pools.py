@@ -28,6 +28,8 @@ class Pool(Struct, frozen=True):
     is_node_pool: bool = False
     # EKS Auto Mode runs Karpenter outside the cluster.
     auto_mode: bool = False
+    # A limit of zero, which is how a NodePool is kept from launching anything.
+    switched_off: bool = False
     # Read from a file that describes a whole cluster, and so may list groups that it has already.
     from_cluster_config: bool = False
 

@@ -2,6 +2,9 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
+from tolerate.model.findings import Finding
 from tolerate.model.impacts import CheckReport
 from tolerate.model.wording import count, some, when
 from tolerate.report import text
@@ -12,11 +15,28 @@ def render_check(report: CheckReport) -> str:
     return text.paragraphs(
         text.wrap(report.verdict, colour=colour, bold=True) + [line for s in report.scope for line in text.wrap(s)],
         # The closing command covers the tolerations, so they are not repeated under each finding.
-        *text.findings(report.findings, remedies=False),
+        *text.findings(_condensed(report.findings), remedies=False),
         _applications(report) + _tally(report),
         text.unseen(report),
-        text.command(report.next_command, "Next: ") if report.next_command else ["Next: nothing to fix."],
+        _next(report),
     )
+
+
+def _next(report: CheckReport) -> list[str]:
+    if report.next_command:
+        return text.command(report.next_command, "Next: ")
+    if report.unseen:
+        return ["Next: settle what was not seen, and check again."]
+    # The add-ons' findings come after the next command is chosen.
+    pressing = any(finding.severity != "info" for finding in report.findings)
+    return ["Next: follow the remedies above." if pressing else "Next: nothing to fix."]
+
+
+def _condensed(findings: tuple[Finding, ...]) -> list[Finding]:
+    """Many workloads that merely move would bury the rest. Without their pods' names, alike ones share a paragraph."""
+    if sum(finding.code == "workload-moves" for finding in findings) <= 3:
+        return list(findings)
+    return [replace(finding, evidence=()) if finding.code == "workload-moves" else finding for finding in findings]
 
 
 def _applications(report: CheckReport) -> list[str]:

@@ -7,6 +7,9 @@ from tolerate.model.pools import ARCH, INSTANCE_TYPE
 
 FAMILY = "karpenter.k8s.aws/instance-family"
 CATEGORY = "karpenter.k8s.aws/instance-category"
+MANUFACTURER = "karpenter.k8s.aws/instance-cpu-manufacturer"
+CPUS = "karpenter.k8s.aws/instance-cpu"
+MEBIBYTES = "karpenter.k8s.aws/instance-memory"
 
 # The categories that have each device.
 ACCELERATORS = {
@@ -15,12 +18,15 @@ ACCELERATORS = {
     "aws.amazon.com/neuron": ("inf", "trn"),
     "habana.ai/": ("dl",),
 }
+_ARCHITECTURE_BY_MAKER = {"aws": "arm64", "intel": "amd64", "amd": "amd64"}
 _GIB_PER_CPU = {"c": 2.7, "m": 4, "t": 4, "r": 8}
 _SMALL_GIB = {"nano": 0.5, "micro": 1, "small": 2, "medium": 4}
 
 
 def implied_labels(key: str, value: str) -> Labels:
-    """The other labels that an instance type or family settles."""
+    """The other labels that an instance type, a family or a CPU's maker settles."""
+    if key == MANUFACTURER and value in _ARCHITECTURE_BY_MAKER:
+        return {ARCH: _ARCHITECTURE_BY_MAKER[value]}
     family, _, size = value.partition(".")
     parts = re.match(r"([a-z]+)(\d+)", family)
     if key not in (INSTANCE_TYPE, FAMILY) or not parts:

@@ -2,7 +2,7 @@
 
 from tolerate.model.pools import ARCH, INSTANCE_TYPE, OS, REGION, ZONE, Pool, PoolNode
 from tolerate.model.selectors import Selector
-from tolerate.rules.instances import FAMILY, implied_labels
+from tolerate.rules.instances import FAMILY, MANUFACTURER, implied_labels
 from tolerate.rules.selecting import accepts
 
 # Older names of the same labels, which Karpenter treats as the current ones.
@@ -15,11 +15,20 @@ ALIASES = {
     "topology.ebs.csi.aws.com/zone": ZONE,
 }
 _ON_ANY_NODE = (ARCH, OS, ZONE, REGION, INSTANCE_TYPE, "topology.k8s.aws/zone-id")
-_ON_KARPENTER_NODES = ("karpenter.sh/capacity-type", "karpenter.k8s.aws/", "eks.amazonaws.com/instance-")
+_OF_KARPENTER = "karpenter.k8s.aws/"
+_OF_AUTO_MODE = "eks.amazonaws.com/"
+_ON_KARPENTER_NODES = ("karpenter.sh/capacity-type", _OF_KARPENTER)
+
+
+def _usual_key(pool: Pool, key: str) -> str:
+    """Auto Mode has Karpenter's instance labels under a prefix of its own."""
+    if pool.auto_mode and key.startswith(f"{_OF_AUTO_MODE}instance-"):
+        return _OF_KARPENTER + key.removeprefix(_OF_AUTO_MODE)
+    return ALIASES.get(key, key)
 
 
 def bounds(pool: Pool, key: str) -> Selector:
-    return tuple(each for each in pool.requirements if ALIASES.get(each.key, each.key) == key)
+    return tuple(each for each in pool.requirements if _usual_key(pool, each.key) == key)
 
 
 def named_values(pool: Pool, key: str) -> list[str] | None:
@@ -31,13 +40,21 @@ def named_values(pool: Pool, key: str) -> list[str] | None:
     return None if listed is None else [value for value in listed if all(accepts(limit, value) for limit in limits)]
 
 
+def ceiling(pool: Pool, key: str) -> int | None:
+    """The most that the pool allows of a numeric label; None if it sets no upper bound."""
+    numbers = [int(value) for value in _candidates(bounds(pool, key)) if value.isdecimal()]
+    if not numbers or allows(pool, key, str(max(numbers) + 1)):
+        return None
+    return max((number for number in numbers if allows(pool, key, str(number))), default=None)
+
+
 def allows(pool: Pool, key: str, value: str) -> bool:
     """Whether the pool itself rules this value out, directly or through the instance types that it lists."""
     if key in pool.labels:
         return pool.labels[key] == value
     if not all(accepts(limit, value) for limit in bounds(pool, key)):
         return False
-    for source in {INSTANCE_TYPE, FAMILY} - {key}:
+    for source in {INSTANCE_TYPE, FAMILY, MANUFACTURER} - {key}:
         implied = [implied_labels(source, each).get(key, value) for each in named_values(pool, source) or ()]
         if implied and value not in implied:
             return False
@@ -46,10 +63,12 @@ def allows(pool: Pool, key: str, value: str) -> bool:
 
 def could_meet(node: PoolNode, wanted: Selector) -> bool:
     """Whether one of the nodes that it stands for meets all these requirements, which share a key."""
-    key = ALIASES.get(wanted[0].key, wanted[0].key)
+    pool = node.pool
+    key = _usual_key(pool, wanted[0].key)
     if key in node.labels:
         return all(accepts(requirement, node.labels[key]) for requirement in wanted)
-    pool = node.pool
+    if pool.auto_mode and wanted[0].key.startswith(_OF_KARPENTER):
+        return all(accepts(requirement, None) for requirement in wanted)
     limits = bounds(pool, key)
     rules = (*limits, *wanted)
     if key not in _ON_ANY_NODE and all(accepts(rule, None) for rule in rules):

@@ -1,5 +1,6 @@
 """Pools as people have them: Karpenter NodePools, `aws eks describe-nodegroup` output, eksctl ClusterConfigs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,10 +14,12 @@ from tolerate.model.pools import ARCH, INSTANCE_TYPE, OS, ZONE, Pool
 from tolerate.model.selectors import Requirement, Selector
 from tolerate.model.taints import EFFECTS, Taint
 from tolerate.model.wording import some
+from tolerate.rules.resources import thousandths
 from tolerate.sources.documents import documents_in, without_nulls
 from tolerate.sources.files import contents
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
+_ZONE_NAME = re.compile(r"[a-z]{2}(-[a-z]+)+-\d+[a-z]")
 _NODEGROUP = "eks.amazonaws.com/nodegroup"
 _CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
 
@@ -46,13 +49,31 @@ class _EksctlGroup(Struct, frozen=True):
     instances_distribution: _Distribution = _Distribution()
     instance_selector: _InstanceSelector = _InstanceSelector()
     availability_zones: tuple[str, ...] = ()
+    private_networking: bool = False
+    subnets: tuple[str, ...] = ()
     spot: bool = False
     labels: Labels = {}
     taints: tuple[Taint, ...] | dict[str, str] = ()
 
 
+class _Subnet(Struct, frozen=True):
+    id: str = ""
+    az: str = ""
+
+
+class _Subnets(Struct, frozen=True):
+    # By zone, or by a name of the user's own.
+    private: dict[str, _Subnet] = {}
+    public: dict[str, _Subnet] = {}
+
+
+class _Vpc(Struct, frozen=True):
+    subnets: _Subnets = _Subnets()
+
+
 class _ClusterConfig(Struct, frozen=True):
     metadata: dict[str, Any] = {}
+    vpc: _Vpc = _Vpc()
     availability_zones: tuple[str, ...] = ()
     node_groups: tuple[_EksctlGroup, ...] = ()
     managed_node_groups: tuple[_EksctlGroup, ...] = ()
@@ -107,7 +128,10 @@ def _checked(place: str, value: dict[str, Any]) -> list[Pool]:
 def _pools_in(value: dict[str, Any]) -> Iterator[Pool]:
     group = str(value.get("apiVersion", "")).partition("/")[0]
     if (group, value.get("kind")) == ("karpenter.sh", "NodePool"):
-        yield _from_node_pool(msgspec.convert(value, NodePool))
+        source = msgspec.convert(value, NodePool)
+        if "template" not in value.get("spec", {}):
+            raise msgspec.ValidationError("it has no spec.template")
+        yield _from_node_pool(source)
     elif (group, value.get("kind")) == ("eksctl.io", "ClusterConfig"):
         config = msgspec.convert(value, _ClusterConfig)
         yield from (_from_eksctl(config, each, managed=False) for each in config.node_groups)
@@ -128,6 +152,7 @@ def _from_node_pool(source: NodePool) -> Pool:
         template.spec.startup_taints,
         is_node_pool=True,
         auto_mode=auto_mode,
+        switched_off=any(thousandths(source.spec.limits.get(name, 1)) == 0 for name in ("cpu", "memory", "nodes")),
     )
 
 
@@ -153,12 +178,22 @@ def _from_eksctl(config: _ClusterConfig, group: _EksctlGroup, *, managed: bool) 
     single = (group.instance_type,) if "." in group.instance_type else ()
     if not (types := group.instance_types or group.instances_distribution.instance_types or single):
         labels[ARCH] = "arm64" if group.instance_selector.cpu_architecture == "arm64" else "amd64"
-    requirements = _one_of(INSTANCE_TYPE, types) + _one_of(ZONE, group.availability_zones or config.availability_zones)
+    requirements = _one_of(INSTANCE_TYPE, types) + _one_of(ZONE, _eksctl_zones(config, group))
     if isinstance(group.taints, dict):
         taints = [Taint(key, *text.rpartition(":")[::2]) for key, text in group.taints.items()]
     else:
         taints = list(group.taints)
     return _node_group(Pool(group.name, labels, requirements, from_cluster_config=True), taints)
+
+
+def _eksctl_zones(config: _ClusterConfig, group: _EksctlGroup) -> tuple[str, ...]:
+    """Empty where the file does not tell them all."""
+    if group.availability_zones:
+        return group.availability_zones
+    subnets = config.vpc.subnets.private if group.private_networking else config.vpc.subnets.public
+    zone_of = {alias: subnet.az or name for name, subnet in subnets.items() for alias in (name, subnet.id)}
+    zones = tuple(dict.fromkeys(zone_of.get(name, "") for name in group.subnets or subnets))
+    return zones if zones and all(map(_ZONE_NAME.fullmatch, zones)) else config.availability_zones
 
 
 def _node_group(pool: Pool, taints: list[Taint]) -> Pool:

@@ -8,11 +8,13 @@ from tolerate.analysis.forecast import Forecast
 from tolerate.model.base import Ref
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.images import Platforms, normalised
-from tolerate.model.pods import PodSpec
+from tolerate.model.pods import Container, PodSpec
 from tolerate.model.pools import ARCH, OS, Pool
+from tolerate.model.snapshot import Snapshot
 from tolerate.model.wording import count, some
+from tolerate.model.workloads import Workload
 from tolerate.rules.admission import new_pod
-from tolerate.rules.nodeindex import NodeSet
+from tolerate.rules.nodeindex import NodeIndex, NodeSet, positions
 
 
 class Unproven(NamedTuple):
@@ -25,31 +27,50 @@ class Unproven(NamedTuple):
 
 
 def unproven_images(forecast: Forecast, nodes: NodeSet) -> list[Unproven]:
-    snapshot, index = forecast.snapshot, forecast.index
-    platform_of = {node.name: _platform(node.labels) for node in snapshot.nodes}
-    # On a cluster of one platform, whatever is defined for it runs on that. Manifests are taken to be for amd64.
-    usual = set(platform_of.values()) or {"linux/amd64"}
-    targets: dict[str, NodeSet] = defaultdict(int)
-    for node in index.members(nodes):
-        if {platform := _platform(node.labels)} != usual:
-            targets[platform] |= index.named([node.name])
-    running = {
-        (platform_of.get(pod.spec.node_name), image)
-        for pod in (snapshot.pods if targets else ())
-        if pod.ready
-        for image in _images(pod.spec)
-    }
-    running = {(platform, normalised(image)) for platform, image in running}
+    snapshot = forecast.snapshot
+    targets = _by_platform(forecast.index, nodes)
+    today = NodeIndex(snapshot.nodes if targets else ())
+    in_use = _by_platform(today, today.all)
+    if len(in_use) <= 1:
+        # On a cluster of one platform, whatever is defined for it runs on that. Manifests are taken to be for amd64.
+        targets.pop(next(iter(in_use), "linux/amd64"), None)
+    if not targets:
+        return []
+    proven = _proven(snapshot)
     found = []
-    for ref, workload in snapshot.workloads.items() if targets else ():
+    for ref, workload in snapshot.workloads.items():
         if workload.is_bare or (ref.kind == "Job" and not workload.pods and snapshot.nodes):
             continue
-        allowed = forecast.scheduler.allowed(new_pod(snapshot, workload))
-        images = _images(workload.template.spec)
+        pod = new_pod(snapshot, workload)
+        allowed, images = forecast.scheduler.allowed(pod), _images_of(workload)
+        # An idle workload has no pod to prove anything, but the only platform that is open to it is not new to it.
+        open_today = 0 if workload.pods else today.open_to(pod.spec)
+        usual = [platform for platform, members in in_use.items() if members & open_today]
         for platform, members in targets.items():
-            if allowed & members and (new := tuple(i for i in images if (platform, normalised(i)) not in running)):
+            new = tuple(image for image in images if (platform, normalised(image)) not in proven)
+            if new and allowed & members and usual != [platform]:
                 found.append(Unproven(ref, platform, allowed & members, new))
     return found
+
+
+def _by_platform(index: NodeIndex, nodes: NodeSet) -> dict[str, NodeSet]:
+    found: dict[str, NodeSet] = defaultdict(int)
+    for position in positions(nodes):
+        found[_platform(index.nodes[position].labels)] |= 1 << position
+    return found
+
+
+def _proven(snapshot: Snapshot) -> set[tuple[str | None, str]]:
+    """Each platform and image of a pod that is ready, or that ran to its end."""
+    platform_of = {node.name: _platform(node.labels) for node in snapshot.nodes}
+    seen = {
+        (platform_of.get(pod.spec.node_name), container.image)
+        for pod in snapshot.pods
+        if pod.ready or pod.status.phase == "Succeeded"
+        for container in _containers(pod.spec)
+        if container.image
+    }
+    return {(platform, normalised(image)) for platform, image in seen}
 
 
 def architecture_findings(
@@ -59,7 +80,7 @@ def architecture_findings(
     findings, unseen = [], []
     unverified: dict[str, list[Unproven]] = defaultdict(list)
     for each in unproven:
-        known = {image: (inspected or {})[image].known if inspected else None for image in each.images}
+        known = {image: inspected[image].known if inspected else None for image in each.images}
         lacking = {image: has for image, has in known.items() if has is not None and each.platform not in has}
         if lacking:
             findings.append(_will_fail(forecast, each, lacking))
@@ -74,11 +95,12 @@ def architecture_findings(
 
 def _will_fail(forecast: Forecast, each: Unproven, lacking: dict[str, frozenset[str]]) -> Finding:
     usable = sorted(frozenset.intersection(*lacking.values()))
-    pin = (
-        f"Pin it with nodeSelector {ARCH}: {usable[0].split('/')[1]} and keep such nodes, or build"
-        if usable
-        else "Build"
-    )
+    cure = f"Build its images for {each.platform}."
+    if usable:
+        # An image for 386 and amd64 belongs on amd64.
+        system, architecture = ("linux/amd64" if "linux/amd64" in usable else usable[0]).split("/")[:2]
+        selector = f"{ARCH}: {architecture}" if each.platform.startswith(f"{system}/") else f"{OS}: {system}"
+        cure = f"Pin it with nodeSelector {selector} and keep such nodes, or build its images for {each.platform}."
     return Finding(
         code="image-lacks-architecture",
         severity="error",
@@ -88,7 +110,7 @@ def _will_fail(forecast: Forecast, each: Unproven, lacking: dict[str, frozenset[
             'there with "no match for platform in manifest" or "exec format error".'
         ),
         evidence=tuple(f"{image} is built only for {some(sorted(has))}" for image, has in lacking.items()),
-        remedy=Remedy("pin-architecture", str(each.ref), f"{pin} its images for {each.platform}."),
+        remedy=Remedy("pin-architecture", str(each.ref), cure),
     )
 
 
@@ -132,5 +154,13 @@ def _platform(labels: Mapping[str, str]) -> str:
     return f"{labels.get(OS, 'linux')}/{labels.get(ARCH) or labels.get('beta.kubernetes.io/arch', 'amd64')}"
 
 
-def _images(spec: PodSpec) -> list[str]:
-    return list(dict.fromkeys(each.image for each in (*spec.init_containers, *spec.containers) if each.image))
+def _images_of(workload: Workload) -> list[str]:
+    """Those of its template, and of the sidecars that admission adds to its pods."""
+    own = _containers(workload.template.spec)
+    names = {container.name for container in own}
+    injected = [each for pod in workload.pods[:1] for each in _containers(pod.spec) if each.name not in names]
+    return list(dict.fromkeys(container.image for container in (*own, *injected) if container.image))
+
+
+def _containers(spec: PodSpec) -> tuple[Container, ...]:
+    return spec.init_containers + spec.containers

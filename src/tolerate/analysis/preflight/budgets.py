@@ -3,90 +3,136 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 from tolerate.analysis.fate import Fate
 from tolerate.analysis.forecast import Forecast
-from tolerate.model.budgets import PodDisruptionBudget
+from tolerate.model.budgets import BudgetSpec, PodDisruptionBudget
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.pods import Pod
+from tolerate.model.selectors import LabelSelector
 from tolerate.model.wording import count, some
 from tolerate.rules.rollouts import scaled
 from tolerate.rules.selecting import selects
 
+Members = list[tuple[Fate, Pod]]
 
-def blocking_budgets(forecast: Forecast) -> Iterator[Finding]:
-    removed = forecast.scenario.removed
-    budgets = [each for each in forecast.snapshot.all(PodDisruptionBudget) if removed and each.spec.selector]
-    pods = _PodsByLabel(forecast) if budgets else None
-    # The eviction API refuses a pod that two budgets cover.
-    covered_by: dict[int, PodDisruptionBudget] = {}
-    for budget in budgets:
-        assert pods
-        covered = pods.under(budget)
-        drained = [
-            (fate, pod)
-            for fate, pod in covered
-            if pod.spec.node_name in removed and pod.status.phase != "Pending" and pod not in fate.retired
-        ]
-        other = next((covered_by[id(pod)] for _, pod in drained if id(pod) in covered_by), None)
-        covered_by |= {id(pod): budget for _, pod in drained}
-        cause = f"{other.ref} covers the same pods, and then none can be evicted" if other else None
-        if drained and (cause := cause or _shortfall(budget, covered, drained)):
-            nodes = sorted({pod.spec.node_name for _, pod in drained})
-            yield Finding(
-                code="budget-blocks-drain",
-                severity="error",
-                subject=str(budget.ref),
-                message=f"It will block the drain of {some(nodes)}: {cause}.",
-                evidence=(f"covers {some(sorted({str(fate.workload.ref) for fate, _ in drained}))}",),
-                remedy=Remedy(
-                    "relax-budget",
-                    str(budget.ref),
-                    "Add a replica that has a place, or loosen the budget for the drain.",
-                ),
-            )
+# The disruption controller cannot ask these how many pods they want.
+_WITHOUT_SCALE = ("Pod", "Job", "CronJob", "DaemonSet")
 
 
-def _shortfall(
-    budget: PodDisruptionBudget, covered: list[tuple[Fate, Pod]], drained: list[tuple[Fate, Pod]]
-) -> str | None:
-    """Mirrors the disruption controller's `getExpectedPodCount`, and the eviction API's use of it."""
-    spec, fates = budget.spec, {fate for fate, _ in covered}
-    expected = sum(_scale(fate) for fate in fates)
-    if spec.max_unavailable is not None:
-        needed = max(expected - math.ceil(scaled(spec.max_unavailable, expected)), 0)
-    else:
-        needed = math.ceil(scaled(spec.min_available or 0, expected))
+class Obstacle(NamedTuple):
+    cause: str
+    cure: str
+    action: str = "relax-budget"
+
+
+class Budgets:
+    """The budgets that a drain of the removed nodes meets."""
+
+    def __init__(self, forecast: Forecast) -> None:
+        self._forecast, self._removed = forecast, forecast.scenario.removed
+        budgets = forecast.snapshot.all(PodDisruptionBudget) if self._removed else ()
+        self._covered = [(each, self._under(each.namespace, each.spec.selector)) for each in budgets]
+
+    def keep_a_pod_of(self, fate: Fate) -> bool:
+        """Whether the drain has to leave it a ready pod until a replacement is ready."""
+        return fate in self._protected
+
+    def blocking(self) -> Iterator[Finding]:
+        covered_by: dict[int, PodDisruptionBudget] = {}
+        for budget, covered in self._covered:
+            drained = [(fate, pod) for fate, pod in covered if self._is_drained(fate, pod)]
+            other = next((covered_by[id(pod)] for _, pod in drained if id(pod) in covered_by), None)
+            covered_by |= {id(pod): budget for _, pod in drained}
+            if other:
+                cause = f"{other.ref} covers the same pods, and a pod under two budgets cannot be evicted"
+                yield _finding(budget, drained, Obstacle(cause, "Delete one of the two, or narrow its selector."))
+            elif drained and (obstacle := _obstacle(budget.spec, covered, drained)):
+                yield _finding(budget, drained, obstacle)
+
+    def _is_drained(self, fate: Fate, pod: Pod) -> bool:
+        left_alone = fate.workload.is_daemon_set or fate.workload.is_static
+        # The eviction API asks no budget about a Pending pod.
+        return pod.spec.node_name in self._removed and not left_alone and pod.status.phase != "Pending"
+
+    @cached_property
+    def _protected(self) -> set[Fate]:
+        return {fate for budget, covered in self._covered if _needed(budget.spec, covered) for fate, _ in covered}
+
+    def _under(self, namespace: str, selector: LabelSelector | None) -> Members:
+        if selector is None:
+            return []
+        likely = min((self._by_label[namespace, *label] for label in ((), *selector.match_labels.items())), key=len)
+        requirements = selector.requirements
+        return [(fate, pod) for fate, pod in likely if selects(requirements, pod.labels)]
+
+    @cached_property
+    def _by_label(self) -> dict[tuple[str, ...], Members]:
+        """So that many budgets in one namespace do not each go through all of its pods."""
+        found: dict[tuple[str, ...], Members] = defaultdict(list)
+        for ref, fate in self._forecast.fates.items():
+            for pod in fate.workload.pods:
+                for label in ((), *pod.labels.items()):
+                    found[ref.namespace, *label].append((fate, pod))
+        return found
+
+
+def _obstacle(spec: BudgetSpec, covered: Members, drained: Members) -> Obstacle | None:
+    """Mirrors the eviction API's use of the budget's status."""
+    fates = {fate for fate, _ in covered}
     ready = sum(pod.ready for _, pod in covered)
     ready_drained = sum(pod.ready for _, pod in drained)
+    if ready_drained and _is_relative(spec) and (unscalable := _uncountable(fates)):
+        cause = f"it is relative to a number of replicas, which {some(unscalable)} lacks, so it allows no eviction"
+        return Obstacle(cause, "Give it a whole number as minAvailable, or delete it for the drain.")
+    needed = _needed(spec, covered)
+    needs = f"it needs {count(needed, 'ready pod')}"
     if (ready <= needed and ready_drained) or (ready < needed and spec.unhealthy_pod_eviction_policy != "AlwaysAllow"):
-        return f"it needs {count(needed, 'ready pod')} and has {ready}, so it allows no eviction"
+        cure = "Add a replica" if ready == len(covered) else "Repair the pods that are not ready"
+        return Obstacle(f"{needs} and has {ready}, so it allows no eviction", f"{cure}, or loosen the budget for now.")
     # Each eviction is made up for before the next, except those whose replacement has no place.
     lost = min(sum(fate.stranded for fate in fates), ready_drained)
     if lost and ready - lost < needed:
-        return f"it needs {count(needed, 'ready pod')}, and only {ready - lost} will have a place"
+        cure = "Give the replacements a place first. Loosening the budget would only let the outage happen."
+        return Obstacle(f"{needs}, and {ready - lost or 'none'} will have a place", cure, "add-nodes")
     return None
 
 
+def _is_relative(spec: BudgetSpec) -> bool:
+    return spec.max_unavailable is not None or isinstance(spec.min_available, str)
+
+
+def _uncountable(fates: set[Fate]) -> list[str]:
+    """Bare pods are left out of the count, which matters only if there is nothing else. The others fail it."""
+    refs = [fate.workload.ref for fate in fates]
+    counted = [ref for ref in refs if ref.kind != "Pod"] or refs
+    return sorted(str(ref) for ref in counted if ref.kind in _WITHOUT_SCALE)
+
+
+def _needed(spec: BudgetSpec, covered: Members) -> int:
+    """Mirrors the disruption controller's `getExpectedPodCount`."""
+    expected = sum(map(_scale, {fate for fate, _ in covered}))
+    if spec.max_unavailable is not None:
+        return max(expected - math.ceil(scaled(spec.max_unavailable, expected)), 0)
+    return math.ceil(scaled(spec.min_available or 0, expected))
+
+
 def _scale(fate: Fate) -> int:
-    controller = fate.workload.controller
-    scalable = controller and controller.kind in ("Deployment", "StatefulSet", "ReplicaSet")
-    return controller.spec.replicas if controller and scalable else len(fate.workload.pods)
+    workload = fate.workload
+    if workload.ref.kind in _WITHOUT_SCALE:
+        return 0
+    return workload.controller.spec.replicas if workload.controller else len(workload.pods)
 
 
-class _PodsByLabel:
-    """So that many budgets in one namespace do not each go through all of its pods."""
-
-    def __init__(self, forecast: Forecast) -> None:
-        self._pods: dict[tuple[str, ...], list[tuple[Fate, Pod]]] = defaultdict(list)
-        for ref, fate in forecast.fates.items():
-            for pod in fate.workload.pods:
-                for label in ((), *pod.labels.items()):
-                    self._pods[ref.namespace, *label].append((fate, pod))
-
-    def under(self, budget: PodDisruptionBudget) -> list[tuple[Fate, Pod]]:
-        assert budget.spec.selector
-        selector = budget.spec.selector
-        likely = min((self._pods[budget.namespace, *label] for label in ((), *selector.match_labels.items())), key=len)
-        requirements = selector.requirements
-        return [(fate, pod) for fate, pod in likely if selects(requirements, pod.labels)]
+def _finding(budget: PodDisruptionBudget, drained: Members, obstacle: Obstacle) -> Finding:
+    nodes = sorted({pod.spec.node_name for _, pod in drained})
+    return Finding(
+        code="budget-blocks-drain",
+        severity="error",
+        subject=str(budget.ref),
+        message=f"It will block the drain of {some(nodes)}: {obstacle.cause}.",
+        evidence=(f"covers {some(sorted({str(fate.workload.ref) for fate, _ in drained}))}",),
+        remedy=Remedy(obstacle.action, str(budget.ref), obstacle.cure),
+    )

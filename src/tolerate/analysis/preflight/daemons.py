@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from tolerate.analysis.fate import Fate
 from tolerate.analysis.forecast import Forecast
 from tolerate.analysis.impact_remedies import tolerate_remedy
-from tolerate.analysis.roles import CSI_NODE, NODE_DNS_CACHE, POD_NETWORK, SERVICE_ROUTING
+from tolerate.analysis.roles import CSI_NODE, DEVICE_PLUGIN, NODE_DNS_CACHE, POD_NETWORK, SERVICE_ROUTING
 from tolerate.model.findings import Finding, Remedy, Severity
+from tolerate.model.nodes import Node
 from tolerate.model.pods import PodSpec
 from tolerate.model.pools import OS
 from tolerate.model.selectors import Requirement, selector_of
 from tolerate.model.wording import some
 from tolerate.rules.admission import daemon_spec
+from tolerate.rules.instances import ACCELERATORS
 from tolerate.rules.nodeindex import NodeIndex, NodeSet, union
 
 # No node works without these, or without another DaemonSet of the same role.
@@ -29,32 +31,47 @@ def missing_daemons(forecast: Forecast) -> Iterator[Finding]:
         if barred := fate.lost_nodes & index.elastic:
             taints = [taint for taint, nodes in index.untolerated(spec.tolerations).items() if nodes & barred]
             remedy = tolerate_remedy(str(fate.workload.ref), taints)
-            yield _finding(forecast, fate, barred, "error", f"it does not tolerate {some(taints)}", remedy)
+            idle = fate.role is DEVICE_PLUGIN and not any(map(_may_have_accelerators, index.members(barred)))
+            severity: Severity = "warning" if idle else "error"
+            yield _finding(forecast, fate, barred, severity, f"it does not tolerate {some(taints)}", remedy)
         unselected = _expected_on(forecast, today, fate) & ~index.selected(spec)
         if fate.role in (*_ON_EVERY_NODE, CSI_NODE):
             unselected &= ~managed
         if fate.role in _ON_EVERY_NODE:
-            unselected &= ~union(index.open_to(daemon_spec(f.workload)) for f in daemons if f.role is fate.role)
+            unselected &= ~union(map(index.open_to, _stand_ins(today, fate, daemons)))
         if unselected:
             # Where it follows some pools and not others, its selector may well be meant.
-            essential = fate.role in _ON_EVERY_NODE or (fate.retired and not index.selected(spec) & index.elastic)
+            follows = index.selected(spec) & index.elastic
+            essential = fate.role in (*_ON_EVERY_NODE, CSI_NODE) or (fate.retired and not follows)
             text = "Widen its node selector or affinity, or give the pool the labels that it asks for."
             remedy = Remedy("change-selector", str(fate.workload.ref), text)
             cause = f"it selects only {_unmet(index, spec, unselected)}"
             yield _finding(forecast, fate, unselected, "error" if essential else "warning", cause, remedy)
 
 
+def _may_have_accelerators(node: Node) -> bool:
+    return any(resource.startswith(tuple(ACCELERATORS)) for resource in node.status.allocatable)
+
+
+def _stand_ins(today: NodeIndex, fate: Fate, daemons: list[Fate]) -> Iterator[PodSpec]:
+    """Those that do its work on other nodes. One that runs beside it, as Istio's or Multus does, builds on it."""
+    serves = today.selected(daemon_spec(fate.workload))
+    for other in daemons:
+        if other.role is fate.role and not today.selected(spec := daemon_spec(other.workload)) & serves:
+            yield spec
+
+
 def _expected_on(forecast: Forecast, today: NodeIndex, fate: Fate) -> NodeSet:
     """The pool nodes that it should serve, to judge by the nodes that it serves today."""
-    index, serves = forecast.index, today.selected(daemon_spec(fate.workload))
+    index, spec = forecast.index, daemon_spec(fate.workload)
+    serves = today.selected(spec)
     systems = tuple(name for name, nodes in today.domains(OS).items() if nodes & serves)
     alike = Requirement(OS, "In", systems) if systems else Requirement(OS, "NotIn", ("windows",))
     candidates = today.labelled((alike, Requirement("eks.amazonaws.com/compute-type", "NotIn", ("fargate",))))
     everywhere = serves and not candidates & ~serves
-    abandoned = serves & today.named(forecast.scenario.removed) and not (
-        index.selected(daemon_spec(fate.workload)) & index.elastic
-    )
-    needed = serves and fate.role in _ON_EVERY_NODE
+    abandoned = serves & today.named(forecast.scenario.removed) and not index.selected(spec) & index.elastic
+    # Plain manifests have no nodes to judge by.
+    needed = fate.role in _ON_EVERY_NODE and (serves or not today.nodes)
     return index.elastic & index.meeting(alike) if everywhere or abandoned or needed else 0
 
 
@@ -74,6 +91,6 @@ def _finding(forecast: Forecast, fate: Fate, nodes: NodeSet, severity: Severity,
             f"It will be missing from {some(forecast.index.places(nodes))}: {cause}. "
             f"So {fate.role.loss.format(where='the new nodes')}."
         ),
-        evidence=(f"not on {some(forecast.index.names(nodes))}",),
+        evidence=(f"not on {some(forecast.index.names(nodes), 2)}",),
         remedy=remedy,
     )

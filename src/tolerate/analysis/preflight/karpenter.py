@@ -1,5 +1,6 @@
 """Whether Karpenter will be there to launch the nodes that the forecast counts on."""
 
+import re
 from collections.abc import Iterator
 
 from tolerate.analysis.fate import Fate
@@ -9,8 +10,10 @@ from tolerate.model.findings import Finding, Remedy
 from tolerate.model.pods import Pod, PodSpec
 from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
+from tolerate.rules.admission import new_pod
 
 _FIXED_NODES = "a small managed node group, or a Fargate profile"
+_CONTROLLER_IMAGE = re.compile(r"karpenter([/-]controller)?(:|@|$)")
 
 
 def karpenter_findings(forecast: Forecast) -> Iterator[Finding]:
@@ -64,16 +67,22 @@ def _waits_for_karpenter(forecast: Forecast, fate: Fate) -> bool:
     """None of its pods stays, and no replacement has a node that is there without Karpenter."""
     if not fate.workload.pods or fate.surviving or fate.doubts:
         return False
-    if fate.evictions:
-        return not fate.moves_to & ~forecast.after.on_demand
-    return not any(forecast.scheduler.fits(pod, ~forecast.after.on_demand) for pod in fate.workload.pods)
+    fixed = ~forecast.after.on_demand
+    if fate.moves_to & fixed:
+        return False
+    # The scheduler does not wait for a launch where it can make room by preempting.
+    pod, scheduler = new_pod(forecast.snapshot, fate.workload), forecast.scheduler
+    return not (scheduler.fits(pod, fixed) or scheduler.fits_by_preempting(pod, fixed))
 
 
 def _is_controller(workload: Workload) -> bool:
-    spec = workload.template.spec
-    runs_it = any("karpenter" in container.image for container in spec.containers)
+    if workload.ref.kind != "Deployment":
+        return False
+    spec, name = workload.template.spec, workload.ref.name
+    named = "karpenter" in (name, workload.template.metadata.labels.get("app.kubernetes.io/name"))
+    runs_it = any(_CONTROLLER_IMAGE.search(container.image) for container in spec.containers)
     # Others keep off its nodes too, such as a CoreDNS pinned to fixed capacity.
-    return workload.ref.kind == "Deployment" and (runs_it or (is_karpenter(spec) and "karpenter" in workload.ref.name))
+    return named or runs_it or (is_karpenter(spec) and "karpenter" in name)
 
 
 def _uses_cluster_dns(spec: PodSpec) -> bool:

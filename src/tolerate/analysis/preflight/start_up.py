@@ -1,11 +1,13 @@
 """Start-up taints that nothing on a new node will remove."""
 
+import re
 from collections.abc import Iterator
 
+from tolerate.analysis.fate import Fate
 from tolerate.analysis.forecast import Forecast
 from tolerate.analysis.impact_remedies import tolerate_remedy
-from tolerate.analysis.roles import POD_NETWORK
-from tolerate.analysis.tolerations import is_start_up
+from tolerate.analysis.roles import CRITICAL, NODE_AGENT, POD_NETWORK, SIBLING
+from tolerate.analysis.tolerations import is_start_up, is_transient
 from tolerate.model.findings import Finding, Remedy, Severity
 from tolerate.model.pools import Pool
 from tolerate.model.taints import PREFER_NO_SCHEDULE, Taint
@@ -14,31 +16,49 @@ from tolerate.model.workloads import Workload
 from tolerate.rules.admission import daemon_spec
 from tolerate.rules.matching import first_match
 
+# The words of a taint's key that do not tell one agent from another.
+_COMMON_WORDS = {
+    "agent", "amazonaws", "autoscaler", "aws", "cluster", "cni", "com", "csi", "dev", "ignore", "io",
+    "k8s", "kube", "kubernetes", "node", "not", "org", "ready", "sh", "startup", "system", "taint",
+}  # fmt: skip
+
 
 def stuck_start_up_taints(forecast: Forecast) -> Iterator[Finding]:
+    index = forecast.index
+    daemons = [fate for fate in forecast.fates.values() if fate.workload.is_daemon_set]
     for pool in forecast.scenario.pools:
-        nodes = forecast.index.of_pool(pool)
-        daemons = [
-            fate
-            for fate in forecast.fates.values()
-            if fate.workload.is_daemon_set and forecast.index.selected(daemon_spec(fate.workload)) & nodes
-        ]
-        network = [fate.workload for fate in daemons if fate.role is POD_NETWORK]
-        for taint in pool.start_up_taints:
-            if taint.effect != PREFER_NO_SCHEDULE:
-                yield from _judge(pool, taint, [fate.workload for fate in daemons], network)
+        there = [fate for fate in daemons if index.selected(daemon_spec(fate.workload)) & index.of_pool(pool)]
+        for taint in filter(_needs_an_agent, pool.start_up_taints):
+            if removers := [fate.workload for fate in there if _removes(fate.workload, taint)]:
+                network = [fate.workload for fate in there if fate.role is POD_NETWORK]
+                yield from _kept_from_starting(pool, taint, removers, network)
+            else:
+                yield _without_remover(forecast, pool, taint, there)
 
 
-def _judge(pool: Pool, taint: Taint, daemons: list[Workload], network: list[Workload]) -> Iterator[Finding]:
-    removers = [daemon for daemon in daemons if _removes(daemon, taint)]
-    if not removers:
-        # An agent that tolerates everything could be the remover of a taint that is not a well-known one.
-        maybe = not is_start_up(taint) and any(not _barring(daemon, [taint]) for daemon in daemons)
-        cause = "no DaemonSet there is known to remove it" if maybe else "no DaemonSet there removes it"
-        remedy = Remedy("change-pool", pool.ref, "Install the agent that removes it, or take it out of the pool.")
-        yield _finding(pool, taint, "warning" if maybe else "error", cause, remedy)
-        return
-    # The remover has to get past the taint, and unless it is on the host's network, so does the pod network.
+def _needs_an_agent(taint: Taint) -> bool:
+    """The control plane and Karpenter remove their own taints."""
+    return taint.effect != PREFER_NO_SCHEDULE and (is_start_up(taint) or not is_transient(taint))
+
+
+def _without_remover(forecast: Forecast, pool: Pool, taint: Taint, there: list[Fate]) -> Finding:
+    related = [fate.workload for fate in forecast.fates.values() if _removes(fate.workload, taint)]
+    if elsewhere := next((workload.ref for workload in related if workload.is_daemon_set), None):
+        text = "Widen its node selector or affinity, or take the taint out of the pool."
+        cause = f"{elsewhere}, which removes it, does not select them"
+        return _finding(pool, taint, "error", cause, Remedy("change-selector", str(elsewhere), text))
+    remedy = Remedy("change-pool", pool.ref, "Install the agent that removes it, or take it out of the pool.")
+    # A taint that is not a well-known one could be removed by an operator, or by an agent whose work is not known.
+    agents = [fate.workload for fate in there if fate.role in (NODE_AGENT, CRITICAL, SIBLING)]
+    if not is_start_up(taint) and (related or any(not _barring(agent, [taint]) for agent in agents)):
+        return _finding(pool, taint, "warning", "no DaemonSet there is known to remove it", remedy)
+    return _finding(pool, taint, "error", "no DaemonSet there removes it", remedy)
+
+
+def _kept_from_starting(
+    pool: Pool, taint: Taint, removers: list[Workload], network: list[Workload]
+) -> Iterator[Finding]:
+    """The remover has to get past the taint, and unless it is on the host's network, so does the pod network."""
     needs_network = not any(remover.template.spec.host_network for remover in removers)
     for needed, part in ((removers, "removes it"), (network if needs_network else [], "its remover needs")):
         barring = [_barring(daemon, [*pool.taints, taint]) for daemon in needed]
@@ -47,14 +67,18 @@ def _judge(pool: Pool, taint: Taint, daemons: list[Workload], network: list[Work
             yield _finding(pool, taint, "error", cause, tolerate_remedy(str(needed[0].ref), barring[0]))
 
 
-def _removes(daemon: Workload, taint: Taint) -> bool:
-    """A well-known taint is named after its agent; the agent of any other at least names it in a toleration."""
-    spec = daemon.template.spec
-    if not is_start_up(taint):
-        return any(toleration.key == taint.key for toleration in spec.tolerations)
-    words = taint.key.partition("/")[0].split(".")
-    product = next((word for word in words if word not in ("node", "cni")), words[0])
-    return any(product in name for name in (daemon.ref.name, *(container.image for container in spec.containers)))
+def _removes(workload: Workload, taint: Taint) -> bool:
+    """A taint is named after its agent. The agent of one that is not well known may just name it in a toleration."""
+    spec = workload.template.spec
+    if not is_start_up(taint) and any(toleration.key == taint.key for toleration in spec.tolerations):
+        return True
+    programs = (container.image.rpartition("/")[2].partition(":")[0] for container in spec.containers)
+    own = {word for name in (workload.ref.name, *programs) for word in _words(name)}
+    return not own.isdisjoint(_words(taint.key) - _COMMON_WORDS)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", name.lower()))
 
 
 def _barring(daemon: Workload, taints: list[Taint]) -> list[Taint]:

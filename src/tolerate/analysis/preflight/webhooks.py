@@ -1,13 +1,17 @@
 """Admission webhooks that will keep replacement pods from being created at all."""
 
-from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from tolerate.analysis.fate import Fate
 from tolerate.analysis.forecast import Forecast
+from tolerate.analysis.preflight.budgets import Budgets
+from tolerate.analysis.roles import POD_NETWORK
 from tolerate.analysis.services import Hook, Services, covers_pod_creation
 from tolerate.model.base import Ref
-from tolerate.model.findings import Finding, Remedy, Severity
-from tolerate.model.services import MutatingWebhookConfiguration
+from tolerate.model.findings import Finding, Remedy
+from tolerate.model.services import MutatingWebhookConfiguration, Service
 from tolerate.model.wording import some
 from tolerate.rules.admission import new_pod
 
@@ -15,74 +19,125 @@ from tolerate.rules.admission import new_pod
 _FATAL_DELAY = 30
 
 
-def blocking_webhooks(forecast: Forecast) -> Iterator[Finding]:
-    services = Services(forecast.snapshot)
-    if not (forecast.scenario.added or any(fate.evictions for fate in forecast.fates.values())):
-        return
-    causes = {
-        id(hook.webhook): cause
-        for hook in services.hooks
-        if covers_pod_creation(hook.webhook) and (cause := _why_down(forecast, services, hook))
-    }
-    # For each configuration, its silent webhooks and the workloads whose pods they block.
-    blocked: dict[Ref, tuple[dict[str, Hook], set[Ref]]] = defaultdict(lambda: ({}, set()))
-    for ref, fate in forecast.fates.items() if causes else ():
-        if fate.role or fate.evictions:
-            called = services.called_for(new_pod(forecast.snapshot, fate.workload))
-            for hook in _blocking([hook for hook in called if id(hook.webhook) in causes]):
-                blocked[hook.configuration.ref][0][hook.webhook.name] = hook
-                blocked[hook.configuration.ref][1].add(ref)
-    for subject, (named, victims) in blocked.items():
-        hooks = list(named.values())
-        system = sorted(ref for ref in victims if forecast.fates[ref].role)
-        certain = system and not all(hook.webhook.match_conditions for hook in hooks)
-        yield _finding(
-            subject, hooks, causes[id(hooks[0].webhook)], system or sorted(victims), "error" if certain else "warning"
-        )
+class Outage(NamedTuple):
+    """Why a webhook will not answer."""
+
+    cause: str
+    # False where the backend comes back by itself, or a slow drain avoids the outage.
+    certain: bool = True
 
 
-def _why_down(forecast: Forecast, services: Services, hook: Hook) -> str | None:
-    if hook.service is None:
-        return None
-    if services.is_down(hook.service):
-        return f"its Service {hook.service.namespace}/{hook.service.name} has no ready pod"
-    fates = [forecast.fates[workload.ref] for workload in services.backends(services.find(hook.service))]
-    if not any(fate.evictions for fate in fates) or any(fate.surviving for fate in fates):
-        return None
-    backend = fates[0].workload
-    if all(fate.outcome == "down" for fate in fates):
-        return f"its backend, {backend.ref}, goes down in this change"
-    # A drain can take replicas one at a time. A taint takes them together.
-    together = len(backend.pods) == 1 or not forecast.scenario.removed
-    own = list(services.called_for(new_pod(forecast.snapshot, backend)))
-    if together and hook in _blocking([each for each in own if each.service == hook.service]):
-        return f"every pod of its backend, {backend.ref}, is evicted, and it must admit their replacements itself"
-    return None
+@dataclass
+class Blockage:
+    """One configuration's silent webhooks, and the workloads whose pods they block."""
+
+    hooks: dict[str, Hook] = field(default_factory=dict)
+    victims: dict[Ref, Fate] = field(default_factory=dict)
+    # The longest that a create waits for silent webhooks, those of other configurations too.
+    delay: int = 0
 
 
-def _blocking(silent: list[Hook]) -> list[Hook]:
+class Webhooks:
+    def __init__(self, forecast: Forecast, budgets: Budgets) -> None:
+        self._forecast, self._budgets = forecast, budgets
+        self._services = Services(forecast.snapshot)
+        makes_pods = forecast.scenario.added or any(fate.evictions for fate in forecast.fates.values())
+        self._hooks = [h for h in self._services.hooks if makes_pods and h.service and covers_pod_creation(h.webhook)]
+
+    def unseen(self) -> Iterator[str]:
+        snapshot = self._forecast.snapshot
+        if self._hooks and snapshot.nodes and not snapshot.saw(Service) and Service not in snapshot.unread:
+            names = some(sorted({hook.configuration.name for hook in self._hooks}))
+            yield f"services: new pods pass through {names}; add `kubectl get services -A -o json`"
+
+    def blocking(self) -> Iterator[Finding]:
+        outages = {id(hook.webhook): outage for hook in self._hooks if (outage := self._outage(hook))}
+        blockages: dict[Ref, Blockage] = {}
+        for ref, fate in self._forecast.fates.items() if outages else ():
+            if not (fate.role or fate.evictions):
+                continue
+            silent = _fatal([hook for hook in self._called_for(fate) if id(hook.webhook) in outages])
+            for hook in silent:
+                blockage = blockages.setdefault(hook.configuration.ref, Blockage())
+                blockage.hooks[hook.webhook.name], blockage.victims[ref] = hook, fate
+                blockage.delay = max(blockage.delay, _delay(silent))
+        for subject, blockage in blockages.items():
+            worst = max((outages[id(hook.webhook)] for hook in blockage.hooks.values()), key=lambda each: each.certain)
+            yield _finding(subject, blockage, worst)
+
+    def _outage(self, hook: Hook) -> Outage | None:
+        services, forecast = self._services, self._forecast
+        if hook.service and services.is_down(hook.service):
+            return Outage(f"its Service {hook.service.namespace}/{hook.service.name} has no ready pod")
+        backends = [forecast.fates[workload.ref] for workload in services.backends(services.find(hook.service))]
+        serving = [fate for fate in backends if fate.workload.pods]
+        if not serving or any(pod.ready for fate in serving for pod in fate.surviving):
+            return None
+        backend = serving[0]
+        its_backend = f"its backend, {backend.workload.ref},"
+        if all(fate.outcome == "down" for fate in serving):
+            return Outage(f"{its_backend} goes down in this change")
+        # A taint takes the replicas together. A drain honours budgets, and can go node by node.
+        homes = {pod.spec.node_name for fate in serving for pod, _ in fate.evictions}
+        drained = homes <= forecast.scenario.removed
+        if drained and any(map(self._budgets.keep_a_pod_of, serving)):
+            return None
+        avoidable = drained and len(homes) > 1
+        loses = f"{its_backend} loses every pod{' if its nodes are drained together' if avoidable else ''}"
+        if self._blocks(hook, backend):
+            return Outage(f"{loses}, and must admit their replacements itself", certain=not avoidable)
+        if hook.fails_closed and (network := self._network_awaited(hook, serving)):
+            cause = f"{loses}, and waits for a new node that is not ready until {network} is admitted"
+            return Outage(cause, certain=not avoidable)
+        return Outage(f"{loses}, and is away until a replacement is ready", certain=False)
+
+    def _network_awaited(self, hook: Hook, backends: list[Fate]) -> Ref | None:
+        """The pod network that it blocks, if the backend can come back only on a node that is yet to be launched."""
+        on_demand = self._forecast.after.on_demand
+        if not all(fate.moves_to and not fate.moves_to & ~on_demand for fate in backends):
+            return None
+        networks = (fate for fate in self._forecast.fates.values() if fate.role is POD_NETWORK)
+        return next((fate.workload.ref for fate in networks if self._blocks(hook, fate)), None)
+
+    def _blocks(self, hook: Hook, fate: Fate) -> bool:
+        """Whether that workload's pods cannot be created while this webhook's backend is away."""
+        return hook in _fatal([each for each in self._called_for(fate) if each.service == hook.service])
+
+    def _called_for(self, fate: Fate) -> Iterator[Hook]:
+        return self._services.called_for(new_pod(self._forecast.snapshot, fate.workload))
+
+
+def _fatal(silent: list[Hook]) -> list[Hook]:
     """Of the webhooks that one pod is sent to and that do not answer, those that make its creation fail."""
-    if closed := [hook for hook in silent if hook.fails_closed]:
-        return closed
-    # Mutating webhooks are called one after another, and validating ones together.
+    closed = [hook for hook in silent if hook.fails_closed]
+    return closed or (silent if _delay(silent) >= _FATAL_DELAY else [])
+
+
+def _delay(silent: list[Hook]) -> int:
+    """Mutating webhooks are called one after another, and validating ones together."""
     serial = [hook for hook in silent if isinstance(hook.configuration, MutatingWebhookConfiguration)]
     parallel = max((hook.webhook.timeout_seconds for hook in silent if hook not in serial), default=0)
-    return silent if sum(hook.webhook.timeout_seconds for hook in serial) + parallel >= _FATAL_DELAY else []
+    return sum(hook.webhook.timeout_seconds for hook in serial) + parallel
 
 
-def _finding(subject: Ref, hooks: list[Hook], cause: str, victims: list[Ref], severity: Severity) -> Finding:
-    names = some([hook.webhook.name for hook in hooks])
-    if hooks[0].fails_closed:
-        how = f"{names} has failurePolicy Fail"
+def _finding(subject: Ref, blockage: Blockage, outage: Outage) -> Finding:
+    hooks = blockage.hooks.values()
+    system = [ref for ref, fate in blockage.victims.items() if fate.role]
+    victims = system or list(blockage.victims)
+    if closed := [hook.webhook.name for hook in hooks if hook.fails_closed]:
+        how = f"The failurePolicy of {some(closed)} is Fail."
     else:
-        seconds = sum(hook.webhook.timeout_seconds for hook in hooks)
-        how = f"{names} have failurePolicy Ignore, but their timeouts add up to {seconds} s and the create times out"
+        how = (
+            f"The failurePolicy of {some(blockage.hooks)} is Ignore, "
+            f"but the timeouts add up to {blockage.delay} s and the create times out."
+        )
     namespaces = some(sorted({ref.namespace for ref in victims}))
+    certain = system and outage.certain and not all(hook.webhook.match_conditions for hook in hooks)
     return Finding(
         code="webhook-will-block-pods",
-        severity=severity,
+        severity="error" if certain else "warning",
         subject=str(subject),
-        message=f"New pods in {namespaces} cannot be created: {cause}, and {how}.",
+        message=f"New pods in {namespaces} cannot be created: {outage.cause}. {how}",
         evidence=(f"covers the pods of {some(victims)}",),
         remedy=Remedy(
             "narrow-webhook",
