@@ -242,7 +242,7 @@ STORIES = [
     Story(
         "the webhook blocks the network that its backend needs",
         APP,
-        "webhook-blocks-pods",
+        "webhook-deadlock",
         ["guard.example.com"],
         networkless_node("w"),
         guard(),

@@ -6,21 +6,22 @@ from msgspec.structs import replace
 
 from tolerate.analysis.causes import disruptions
 from tolerate.analysis.causes.architecture import wrong_platform
-from tolerate.analysis.causes.autoscaler import waits_for_dns
 from tolerate.analysis.causes.blanket import held, on_dead_node, too_early
-from tolerate.analysis.causes.case import Case, Lead, Steps
+from tolerate.analysis.causes.case import Case, Lead, Steps, wishes
 from tolerate.analysis.causes.containers import not_ready
+from tolerate.analysis.causes.deadlocks import waits_for_dns
 from tolerate.analysis.causes.dependencies import unserved
 from tolerate.analysis.causes.evicted import evicted
 from tolerate.analysis.causes.fargate import fargate
-from tolerate.analysis.causes.gaps import barriers, gaps, lingering, not_selected
-from tolerate.analysis.causes.labels import label_agents, wishes
+from tolerate.analysis.causes.gaps import barriers, gaps, lingering
+from tolerate.analysis.causes.labels import label_agents
 from tolerate.analysis.causes.lives import Life, Lives
 from tolerate.analysis.causes.node_health import is_dead, node_health
 from tolerate.analysis.causes.pending import not_for_the_scheduler, pending
 from tolerate.analysis.causes.shortfall import shortfall
 from tolerate.analysis.causes.timers import timer_running
-from tolerate.analysis.causes.volumes import unbound_claim
+from tolerate.analysis.causes.unselected import abandoned, not_selected
+from tolerate.analysis.causes.volumes import attached_elsewhere, unbound_claim
 from tolerate.analysis.causes.webhooks import calls_dead_webhook
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.nodes import Node
@@ -43,7 +44,14 @@ ENDED: tuple[Cause, ...] = (
 )
 UNBOUND: tuple[Cause, ...] = (fargate, not_for_the_scheduler, unbound_claim, pending)
 MISPLACED: tuple[Cause, ...] = (held, timer_running, on_dead_node, too_early)
-FAILING: tuple[Cause, ...] = (wrong_platform, waits_for_dns, calls_dead_webhook, unserved, not_ready)
+FAILING: tuple[Cause, ...] = (
+    wrong_platform,
+    waits_for_dns,
+    calls_dead_webhook,
+    attached_elsewhere,
+    unserved,
+    not_ready,
+)
 
 # Of a workload's pods that differ, this many are explained.
 _MOST_PODS = 8
@@ -92,7 +100,7 @@ class Inquiry:
         if workload.is_daemon_set and case.needs(Node):
             yield from gaps(case, workload, asked=asked, explained=bool(steps))
             spec = daemon_spec(workload)
-            if asked and not case.index.selected(spec):
+            if asked and not case.index.selected(spec) and not abandoned(case, workload):
                 yield from label_agents(case, wishes(spec), case.index.all)
                 yield from not_selected(case, workload, case.index.all, "warning")
         yield from steps

@@ -1,11 +1,11 @@
 """Which workloads stand behind a Service, and which webhooks stand in the way of a pod."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from tolerate.model.pods import Pod
+from tolerate.model.pods import Pod, PodSpec
 from tolerate.model.services import (
     MutatingWebhookConfiguration,
     Service,
@@ -17,6 +17,9 @@ from tolerate.model.services import (
 from tolerate.model.snapshot import NAMESPACE_LABEL, Snapshot
 from tolerate.model.workloads import Workload
 from tolerate.rules.selecting import selects
+
+# The API server gives up on a create after 34 s, and three of the default timeouts are known to be too much.
+FATAL_DELAY = 30
 
 
 class Hook(NamedTuple):
@@ -92,3 +95,17 @@ def covers_pod_creation(webhook: Webhook) -> bool:
         and rule.scope != "Cluster"
         for rule in webhook.rules
     )
+
+
+def delay(silent: Iterable[Hook]) -> int:
+    """How long a create waits for these. Mutating webhooks are called one after another, validating ones together."""
+    serial: list[int] = []
+    parallel = [0]
+    for hook in silent:
+        mutating = isinstance(hook.configuration, MutatingWebhookConfiguration)
+        (serial if mutating else parallel).append(hook.webhook.timeout_seconds)
+    return sum(serial) + max(parallel)
+
+
+def uses_cluster_dns(spec: PodSpec) -> bool:
+    return spec.dns_policy == "ClusterFirstWithHostNet" or (spec.dns_policy == "ClusterFirst" and not spec.host_network)

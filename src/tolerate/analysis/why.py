@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from tolerate.analysis.causes.case import Case, Lead, Steps, named_by
-from tolerate.analysis.causes.gaps import barriers, gaps, lingering, not_selected
+from tolerate.analysis.causes.gaps import barriers, gaps, lingering
 from tolerate.analysis.causes.healthy import healthy_node, healthy_pod, healthy_workload
 from tolerate.analysis.causes.node_health import is_dead
+from tolerate.analysis.causes.unselected import left_out, not_selected
 from tolerate.analysis.inquiry import Inquiry
 from tolerate.model.base import Ref
 from tolerate.model.budgets import PodDisruptionBudget
@@ -117,10 +118,12 @@ def _node(inquiry: Inquiry, node: Node) -> list[Diagnosis]:
 def _on_node(inquiry: Inquiry, node: Node, pods: Iterable[Pod]) -> Steps:
     case, here = inquiry.case, inquiry.case.index.named([node.name])
     yield Lead(node.ref)
+    dead = is_dead(case, node)
+    for daemon_set in () if dead else case.daemon_sets:
+        yield from left_out(case, daemon_set, here)
     by_workload: dict[Workload, list[Pod]] = defaultdict(list)
     for pod in pods:
         by_workload[case.workload_of(pod)].append(pod)
-    dead = is_dead(case, node)
     for workload, own in by_workload.items():
         if not (dead and workload.is_daemon_set):
             yield from inquiry.pods(own)

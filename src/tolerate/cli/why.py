@@ -1,6 +1,8 @@
 import click
 
 from tolerate.analysis.why import WHY_KINDS, subjects, why
+from tolerate.cli.addon_health import with_addon_health
+from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
 from tolerate.model.base import Ref
@@ -15,9 +17,10 @@ from tolerate.report.why import render_why
 
 @click.command("why")
 @click.argument("ref", required=False)
+@eks_options
 @output_options
 @source_options
-def command(ref: str | None, output: Output, source: Source) -> None:
+def command(ref: str | None, eks: EksAccess, output: Output, source: Source) -> None:
     """Name the root cause of an evicted, pending or missing pod, with the evidence and the remedy.
 
     REF is a pod, even a deleted one, a workload or a node. Without it, everything unhealthy is explained.
@@ -35,7 +38,7 @@ def command(ref: str | None, output: Output, source: Source) -> None:
 
         snapshot = with_history(source.api, snapshot, subject)
     report = why(snapshot, subject and _found(subject, snapshot), source.namespace)
-    output.finish(report, render_why, source)
+    output.finish(with_addon_health(report, snapshot, eks, source), render_why, source)
 
 
 def _subject(text: str, source: Source) -> Ref:

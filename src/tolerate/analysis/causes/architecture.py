@@ -53,7 +53,7 @@ def wrong_platform(case: Case, life: Life) -> Steps:
         severity="error",
         certainty="proven" if said and (good or said.re is _NO_IMAGE) else "inferred",
         subject=life.subject,
-        message=f"Its image {some(images)} is not built for {life.node_name}"
+        message=f"Its image {some(images)} {'is not' if said else 'seems not to be'} built for {life.node_name}"
         + (f", which is {'/'.join(here)}." if life.node else "'s architecture."),
         evidence=tuple(evidence),
         remedy=Remedy(

@@ -2,29 +2,31 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, latest
+from tolerate.analysis.causes.case import Case, Lead, Steps, latest, wishes
 from tolerate.analysis.causes.cures import may_tolerate, tolerate
+from tolerate.analysis.causes.deadlocks import autoscaler_deadlocks
 from tolerate.analysis.causes.duties import doing, duty_of
-from tolerate.analysis.causes.labels import wishes
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.obstacles import SELECTING, Obstacles, lacks_device
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
+from tolerate.analysis.pool_nodes import nodes_of
 from tolerate.analysis.roles import AUTOSCALER, CLUSTER_DNS, is_karpenter
 from tolerate.model.diagnoses import Diagnosis
+from tolerate.model.errors import InputError
 from tolerate.model.findings import Remedy
 from tolerate.model.karpenter import NodePool
 from tolerate.model.pods import PodSpec
-from tolerate.model.selectors import Requirement
 from tolerate.model.taints import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
 from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
 from tolerate.rules.matching import first_match
-from tolerate.rules.selecting import accepts
+from tolerate.rules.node_pools import pool_of
+from tolerate.rules.nodeindex import NodeIndex
 
-# Karpenter picks a value for these unless the pool restricts them.
-_OPEN_LABELS = re.compile(r"(topology\.|node\.)?kubernetes\.io/.+|karpenter\.sh/capacity-type|karpenter\.k8s\.aws/.+")
 _GROUP_TAINT = re.compile(r"had (?:untolerated )?taint \{([^:}]+): ?([^}]*)\}")
 
 
@@ -33,7 +35,7 @@ def in_light_of(case: Case, life: Life, obstacles: Obstacles, steps: list[Diagno
     workload, nearest, spec = case.workload_of(life.pod), obstacles.nearest, life.pod.spec
     duty = duty_of(case, workload)
     leads = [step for step in steps if isinstance(step, Lead)]
-    pools = [pool for pool in case.snapshot.all(NodePool) if _could_make(pool, spec)]
+    pools = _pools_for(case, spec)
     welcoming = [pool for pool in pools if not _barring(spec, pool.spec.template.spec.taints)]
     set_aside = not leads and any(not passes(case, taint) for taint in nearest.taints)
     meant = any((miss := near_miss(case, spec.tolerations, taint)) and miss.slip for taint in nearest.taints)
@@ -41,13 +43,16 @@ def in_light_of(case: Case, life: Life, obstacles: Obstacles, steps: list[Diagno
         yield from steps
     elif set_aside and welcoming and duty is None and not meant:
         yield from down(case, life)
-        yield _not_launched(life, welcoming[0])
+        yield _not_launched(life, welcoming[0], "the nodes that exist are set aside for others")
     elif any(isinstance(step, Diagnosis) and step.remedy.action == "tolerate" for step in steps):
         yield from steps
-        yield from _deadlocks(case) if duty is CLUSTER_DNS else ()
+        yield from autoscaler_deadlocks(case) if duty is CLUSTER_DNS else ()
     elif duty is AUTOSCALER and case.is_down(workload):
         yield from leads
         yield _stranded(life, obstacles)
+    elif welcoming and not leads and (unmet := nearest.having(*SELECTING)):
+        yield from down(case, life)
+        yield _not_launched(life, welcoming[0], f"no node is what it asks for ({some(unmet)})")
     else:
         absent = not leads and any(lacks_device(case, case.index.all, str(m.what)) for m in nearest.having("resource"))
         unheard_of = bool(nearest.having(*SELECTING)) or absent
@@ -64,14 +69,14 @@ def _barring(spec: PodSpec, taints: Iterable[Taint]) -> list[Taint]:
     ]
 
 
-def _not_launched(life: Life, pool: NodePool) -> Diagnosis:
+def _not_launched(life: Life, pool: NodePool, why: str) -> Diagnosis:
     limits = ", ".join(f"{resource} {amount}" for resource, amount in pool.spec.limits.items())
     return Diagnosis(
         code="pending-on-launch",
         severity="error",
         certainty="inferred",
         subject=life.subject,
-        message=f"Pending: the nodes that exist are set aside for others, and {pool.ref} has not launched one for it.",
+        message=f"Pending: {why}, and {pool.ref} has not launched one for it.",
         evidence=(f"its limits are {limits}",) if limits else (),
         remedy=Remedy("add-nodes", str(pool.ref), "Check that Karpenter runs, and the pool's limits and Events."),
     )
@@ -81,41 +86,6 @@ def down(case: Case, life: Life) -> Iterator[Lead]:
     for scaler in doing(case, AUTOSCALER):
         if scaler is not life.workload and case.is_down(scaler):
             yield Lead(scaler.ref)
-
-
-def waits_for_dns(case: Case, life: Life) -> Steps:
-    if life.workload and not life.pod.ready and duty_of(case, life.workload) is AUTOSCALER:
-        for deadlock in _deadlocks(case):
-            yield deadlock
-            yield from (Lead(dns.ref) for dns in doing(case, CLUSTER_DNS))
-
-
-def _deadlocks(case: Case) -> Iterator[Diagnosis]:
-    waiting = [
-        dns for dns in doing(case, CLUSTER_DNS) if case.is_down(dns) and any(not p.spec.node_name for p in dns.pods)
-    ]
-    for scaler in doing(case, AUTOSCALER) if waiting else ():
-        spec = scaler.template.spec
-        if uses_cluster_dns(spec) and any(pod.spec.node_name and not pod.ready for pod in scaler.pods):
-            yield Diagnosis(
-                code="autoscaler-dns-deadlock",
-                severity="error",
-                certainty="inferred",
-                subject=str(scaler.ref),
-                message=(
-                    f"It waits for {waiting[0].ref}, which waits for it: with dnsPolicy {spec.dns_policy} it needs "
-                    "cluster DNS to reach the cloud's API, and cluster DNS is pending until it launches a node."
-                ),
-                remedy=Remedy(
-                    "change-dns-policy",
-                    str(scaler.ref),
-                    "Set its dnsPolicy to Default, or give cluster DNS nodes that it does not launch.",
-                ),
-            )
-
-
-def uses_cluster_dns(spec: PodSpec) -> bool:
-    return spec.dns_policy == "ClusterFirstWithHostNet" or (spec.dns_policy == "ClusterFirst" and not spec.host_network)
 
 
 def _stranded(life: Life, obstacles: Obstacles) -> Diagnosis:
@@ -137,21 +107,19 @@ def _stranded(life: Life, obstacles: Obstacles) -> Diagnosis:
     )
 
 
-def _could_make(pool: NodePool, spec: PodSpec) -> bool:
-    terms = spec.node_affinity.node_selector_terms if spec.node_affinity else ()
-    fixed = wishes(PodSpec(node_selector=spec.node_selector))
-    choices = [[*fixed, *term.match_expressions] for term in terms] or [fixed]
-    return not spec.node_name and any(all(_offers(pool, wish) for wish in choice) for choice in choices)
+def _pools_for(case: Case, spec: PodSpec) -> list[NodePool]:
+    """Those that could launch a node with the labels that it asks for."""
+    return [pool for pool, nodes in _launchable(case) if nodes.selected(spec)]
 
 
-def _offers(pool: NodePool, wish: Requirement) -> bool:
-    template = pool.spec.template
-    labels = template.metadata.labels | {"karpenter.sh/nodepool": pool.name}
-    limits = [limit for limit in template.spec.requirements if limit.key == wish.key]
-    if wish.key in labels or not (limits or _OPEN_LABELS.fullmatch(wish.key)):
-        return accepts(wish, labels.get(wish.key))
-    values = [*wish.values, *(value for limit in limits for value in limit.values), "any"]
-    return any(all(accepts(each, value) for each in (wish, *limits)) for value in values)
+@lru_cache(maxsize=1)
+def _launchable(case: Case) -> list[tuple[NodePool, NodeIndex]]:
+    found = []
+    for pool in case.snapshot.all(NodePool):
+        # A pool whose requirements contradict each other launches nothing.
+        with suppress(InputError):
+            found.append((pool, NodeIndex(nodes_of(pool_of(pool), case.snapshot))))
+    return found
 
 
 def _pool_is_tainted(case: Case, life: Life, workload: Workload, pools: list[NodePool]) -> Iterator[Diagnosis]:

@@ -33,7 +33,7 @@ def held(case: Case, life: Life) -> Steps:
                     f"{_describe(match)} matches {taint} with no tolerationSeconds."
                 ),
                 evidence=evidence,
-                remedy=narrow(life.owner, "then delete this pod"),
+                remedy=_limit(life.owner) if match.key else narrow(life.owner, "then delete this pod"),
             )
             yield Lead(node.ref)
             return
@@ -94,6 +94,10 @@ def on_dead_node(case: Case, life: Life) -> Steps:
 
 def narrow(owner: str, then: str) -> Remedy:
     return Remedy("narrow-toleration", owner, f"Replace that toleration with the few keys that it needs, {then}.")
+
+
+def _limit(owner: str) -> Remedy:
+    return Remedy("narrow-toleration", owner, "Give that toleration tolerationSeconds, then delete this pod.")
 
 
 def _describe(toleration: Toleration) -> str:

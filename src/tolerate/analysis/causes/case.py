@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from tolerate.analysis.causes.survey import Survey
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.services import Services
@@ -15,13 +16,13 @@ from tolerate.model.base import Object, Ref
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.events import Event
 from tolerate.model.nodes import Node
-from tolerate.model.pods import Pod
+from tolerate.model.pods import Pod, PodSpec
+from tolerate.model.selectors import Requirement, selector_of
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import replacement
-from tolerate.rules.nodeindex import NodeIndex, NodeSet
-from tolerate.rules.scheduler import Scheduler
+from tolerate.rules.nodeindex import NodeIndex, NodeSet, positions
 
 LONG_AGO = datetime.fromtimestamp(0, UTC)
 _DELETED = re.compile(r"(?:Deleted pod:|[Dd]elete Pod) (\S+)")
@@ -63,9 +64,8 @@ class Case:
         return not lacking
 
     @cached_property
-    def scheduler(self) -> Scheduler:
-        # A terminating pod keeps its place until it is gone.
-        return Scheduler(self.snapshot, self.index, (pod for pod in self.snapshot.pods if not pod.finished))
+    def scheduler(self) -> Survey:
+        return Survey(self.snapshot, self.index)
 
     @cached_property
     def daemon_sets(self) -> list[Workload]:
@@ -99,7 +99,7 @@ class Case:
         return self.index.nodes[(nodes & -nodes).bit_length() - 1]
 
     def spell(self, nodes: NodeSet) -> str:
-        return some(self.index.names(nodes))
+        return some(_Names(self.index, nodes))
 
     def workload_of(self, pod: Pod) -> Workload:
         return self._workload_of[id(pod)]
@@ -127,6 +127,28 @@ class Case:
     @cached_property
     def _workload_of(self) -> dict[int, Workload]:
         return {id(pod): workload for workload in self.snapshot.workloads.values() for pod in workload.all_pods}
+
+
+class _Names(Collection[str]):
+    """Looked up only as far as they are read, since a message shows few of what may be thousands."""
+
+    def __init__(self, index: NodeIndex, nodes: NodeSet) -> None:
+        self._index, self._nodes = index, nodes
+
+    def __len__(self) -> int:
+        return self._nodes.bit_count()
+
+    def __iter__(self) -> Iterator[str]:
+        return (self._index.nodes[position].name for position in positions(self._nodes))
+
+    def __contains__(self, name: object) -> bool:
+        return bool(self._index.named([str(name)]) & self._nodes)
+
+
+def wishes(spec: PodSpec) -> list[Requirement]:
+    """What its node selector and affinity ask of a node's labels."""
+    terms = spec.node_affinity.node_selector_terms if spec.node_affinity else ()
+    return [*selector_of(spec.node_selector), *(wish for term in terms for wish in term.match_expressions)]
 
 
 def named_by(event: Event) -> Iterator[Ref]:

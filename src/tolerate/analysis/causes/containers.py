@@ -1,11 +1,15 @@
 """A pod that is not ready for a reason of its own. No taint has a part in it, and the answer says so."""
 
+import re
+
 from tolerate.analysis.causes.case import Case, Lead, Steps, latest, quote
 from tolerate.analysis.causes.cures import kubectl
 from tolerate.analysis.causes.lives import Life
 from tolerate.model.base import condition
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
+
+_NO_ADDRESSES = re.compile(r"failed to assign an IP address|no IP addresses available|range is full", re.I)
 
 
 def not_ready(case: Case, life: Life) -> Steps:
@@ -27,6 +31,8 @@ def not_ready(case: Case, life: Life) -> Steps:
     event = latest(life.events, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady")
     failing = crashed or event or any("BackOff" in state or "Err" in state for state in states)
     text = "Raise its memory limit: it was killed for exceeding it." if out_of_memory else "Read its logs and Events."
+    if event and _NO_ADDRESSES.search(event.message):
+        text = "Its node or subnet has run out of IP addresses. Free or add some, or lower the node's maxPods."
     yield Diagnosis(
         code="pod-not-ready",
         severity="error" if failing else "warning",

@@ -3,12 +3,13 @@
 import re
 import shlex
 from collections.abc import Collection
+from functools import lru_cache
 
 from tolerate.analysis import roles
-from tolerate.analysis.causes.case import Case
+from tolerate.analysis.causes.case import Case, wishes
 from tolerate.analysis.causes.duties import duty_of
 from tolerate.analysis.causes.near_misses import near_miss
-from tolerate.analysis.causes.taint_kinds import kind_of
+from tolerate.analysis.causes.taint_kinds import kind_of, marks_trouble
 from tolerate.analysis.owners import owner_of
 from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.tolerations import is_transient, toleration_for
@@ -52,21 +53,29 @@ def kubectl(verb: str, ref: Ref, *more: str) -> str:
 def may_tolerate(case: Case, workload: Workload, spec: PodSpec, taint: Taint) -> bool:
     """For a workload that has nowhere else to go: whether the nodes with this lasting taint are meant for it."""
     kind, duty = kind_of(case, taint), duty_of(case, workload)
-    if near_miss(case, spec.tolerations, taint) or _asks_for(case, spec, taint):
+    if near_miss(case, spec.tolerations, taint):
+        return True
+    if marks_trouble(taint):
+        return workload.is_daemon_set
+    if _asks_for(case, spec, taint):
         return True
     if kind == "dedicated":
         # Costly hardware is kept for the pods that use it, and for what they cannot do without.
-        return not _HARDWARE.search(str(taint)) or duty is not None or _neighbour_tolerates(case, workload, taint)
+        return (
+            not _HARDWARE.search(str(taint))
+            or duty is not None
+            or workload.ref.namespace in _namespaces_on(case, taint)
+        )
     if kind == "system":
         return duty is not None or workload.ref.namespace == "kube-system"
     return kind == "control-plane" and duty not in (None, roles.SIBLING, roles.WEBHOOK_BACKEND)
 
 
-def _neighbour_tolerates(case: Case, workload: Workload, taint: Taint) -> bool:
+@lru_cache(maxsize=64)
+def _namespaces_on(case: Case, taint: Taint) -> set[str]:
     """A chart often passes tolerations to its main workload, and forgets its hooks and helpers."""
-    neighbours = (each for ref, each in case.snapshot.workloads.items() if ref.namespace == workload.ref.namespace)
-    specs = (each.template.spec for each in neighbours if not each.is_daemon_set)
-    return any(first_match(spec.tolerations, taint) and not _wants_device(spec) for spec in specs)
+    specs = ((ref, each.template.spec) for ref, each in case.snapshot.workloads.items() if not each.is_daemon_set)
+    return {ref.namespace for ref, spec in specs if first_match(spec.tolerations, taint) and not _wants_device(spec)}
 
 
 def _wants_device(spec: PodSpec) -> bool:
@@ -74,15 +83,10 @@ def _wants_device(spec: PodSpec) -> bool:
 
 
 def _asks_for(case: Case, spec: PodSpec, taint: Taint) -> bool:
-    """Its selector picks these nodes out, or it requests a device."""
-    terms = spec.node_affinity.node_selector_terms if spec.node_affinity else ()
-    keys = {
-        *spec.node_selector,
-        *(r.key for term in terms for r in term.match_expressions if r.operator in ("In", "Exists")),
-    }
-    telling = {key for key in keys if not key.endswith(("/os", "/arch"))}
+    """Its selector picks these nodes out, it must join pods there, or it requests a device."""
+    wanted = [wish for wish in wishes(spec) if wish.operator in ("In", "Exists")]
+    telling = any(not wish.key.endswith(("/os", "/arch")) for wish in wanted)
     if kind_of(case, taint) == "foreign":
-        return taint.value in spec.node_selector.values() or (
-            bool(telling) and case.index.selected(spec) != case.index.all
-        )
-    return bool(telling or spec.node_name) or _wants_device(spec)
+        named = any(taint.value in wish.values for wish in wanted)
+        return named or (telling and case.index.selected(spec) != case.index.all)
+    return telling or bool(spec.node_name or spec.pod_affinity) or _wants_device(spec)

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tolerate.analysis import roles
-from tolerate.analysis.causes.autoscaler import uses_cluster_dns
 from tolerate.analysis.causes.case import Case, Lead, Steps, latest, quote
 from tolerate.analysis.causes.cures import follows, kubectl
 from tolerate.analysis.causes.duties import called, doing, duty_of, serving
 from tolerate.analysis.causes.gaps import barriers
 from tolerate.analysis.causes.lives import Life
+from tolerate.analysis.causes.unselected import abandoned
+from tolerate.analysis.services import uses_cluster_dns
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
 from tolerate.model.workloads import Workload
@@ -90,7 +91,8 @@ def _selects(case: Case, provider: Workload, life: Life) -> bool:
 
 def _needs(case: Case, life: Life) -> Iterator[Need]:
     def local(candidates: list[Workload]) -> list[Workload]:
-        return [each for each in candidates if _selects(case, each, life)]
+        here = case.index.named([life.pod.spec.node_name])
+        return [each for each in candidates if _selects(case, each, life) or abandoned(case, each) & here]
 
     pod, said = life.pod, life.complaints
     starting = pod.status.phase == "Pending"

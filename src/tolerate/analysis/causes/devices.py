@@ -1,9 +1,11 @@
 """A pod that asks for a device which no node offers, as happens where the device plugin does not run."""
 
-from tolerate.analysis.causes.case import Case, Lead, Steps
+from functools import lru_cache
+
+from tolerate.analysis.causes.case import Case, Lead, Steps, wishes
 from tolerate.analysis.causes.cures import follows
 from tolerate.analysis.causes.duties import doing, serving
-from tolerate.analysis.causes.labels import label_agents, wishes
+from tolerate.analysis.causes.labels import label_agents
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.obstacles import SELECTING, Obstacles
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
@@ -12,39 +14,43 @@ from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
 from tolerate.model.nodes import Node
 from tolerate.rules.admission import daemon_spec
-from tolerate.rules.nodeindex import union
-from tolerate.rules.resources import thousandths
+from tolerate.rules.nodeindex import NodeSet, union
 
 
 def missing_device(case: Case, life: Life, obstacles: Obstacles) -> Steps:
     wanted = union(group.nodes for group in obstacles.groups if not group.having(*SELECTING, "volume"))
     for resource in case.scheduler.capacity.asked(life.pod):
-        if "/" not in resource or not wanted:
+        if "/" not in resource or not (bare := wanted & ~case.scheduler.offering(resource)):
             continue
-        nodes = case.index.members(wanted)
-        bare = [node for node in nodes if not thousandths(node.status.allocatable.get(resource, 0))]
-        node = max(bare, key=lambda node: _likelihood(case, life, node, resource), default=None)
         # Where other nodes do offer it, only a node that shows signs of the device is worth a look.
-        if node and (len(bare) == len(nodes) or (_has_signs(node, resource) and not obstacles.nearest.taints)):
-            yield from _on(case, life, node, resource)
+        if bare == wanted or (bare & _with_signs(case, resource) and not obstacles.nearest.taints):
+            yield from _on(case, life, _likeliest(case, life, bare, resource), resource)
             return
 
 
-def _has_signs(node: Node, resource: str) -> bool:
+@lru_cache(maxsize=32)
+def _with_signs(case: Case, resource: str) -> NodeSet:
     word = resource.rpartition("/")[2].lower()
-    marks = [*node.labels, *node.labels.values(), *map(str, node.taints), *node.status.capacity]
-    return any(word in mark.lower() or "accelerator" in mark for mark in marks)
+
+    def has_signs(node: Node) -> bool:
+        marks = [*node.labels, *node.labels.values(), *map(str, node.taints), *node.status.capacity]
+        return any(word in mark.lower() or "accelerator" in mark for mark in marks)
+
+    return case.index.named(node.name for node in case.index.nodes if has_signs(node))
 
 
-def _likelihood(case: Case, life: Life, node: Node, resource: str) -> tuple[bool, ...]:
+def _likeliest(case: Case, life: Life, nodes: NodeSet, resource: str) -> Node:
     """Nothing says that a node has a device but its plugin, so go by its labels and by where the pod is welcome."""
-    lasting = [taint for taint in node.taints if not passes(case, taint)]
-    welcome = not any(taint in case.index.untolerated(life.pod.spec.tolerations) for taint in lasting)
-    return _has_signs(node, resource), welcome, _is_set_aside(case, node)
+    untolerated = case.index.untolerated(life.pod.spec.tolerations)
+    welcome = ~union(closed for taint, closed in untolerated.items() if not passes(case, taint))
+    for likelier in (_with_signs(case, resource), welcome, _set_aside(case)):
+        nodes = nodes & likelier or nodes
+    return case.first(nodes)
 
 
-def _is_set_aside(case: Case, node: Node) -> bool:
-    return any(kind_of(case, taint) == "dedicated" for taint in node.taints)
+@lru_cache(maxsize=1)
+def _set_aside(case: Case) -> NodeSet:
+    return union(nodes for taint, nodes in case.index.taints.items() if kind_of(case, taint) == "dedicated")
 
 
 def _on(case: Case, life: Life, node: Node, resource: str) -> Steps:
@@ -58,9 +64,7 @@ def _on(case: Case, life: Life, node: Node, resource: str) -> Steps:
         remedy = Remedy(
             "install", life.subject, f"Install the device plugin for {resource}, and add nodes that have it."
         )
-    elif not (
-        _has_signs(node, resource) or _is_set_aside(case, node) or case.index.selected(daemon_spec(plugin)) & here
-    ):
+    elif not here & (_with_signs(case, resource) | _set_aside(case) | case.index.selected(daemon_spec(plugin))):
         reason = "none seems to have the device"
         remedy = Remedy(
             "add-nodes", life.owner, f"Add nodes that have {resource}, with the labels that {plugin.ref} selects."

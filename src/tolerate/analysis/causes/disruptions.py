@@ -60,6 +60,12 @@ def kubelet_refusal(case: Case, life: Life) -> Steps:
     if not _REFUSALS.fullmatch(status.reason):
         return
     remedy = Remedy("review", life.owner, "Let the scheduler place it, and delete the failed pod.")
+    how = "it was bound there"
+    if workload and workload.controller and workload.template.spec.node_name:
+        how = "its template's nodeName put it there, past the scheduler, as it will each replacement"
+        remedy = Remedy(
+            "change-selector", life.owner, "Replace nodeName with a nodeSelector, and delete the failed pods."
+        )
     taints = [timer.taint for timer in timers_on(life) if timer.toleration is None]
     if status.reason.startswith("Taint") and taints and life.node and workload:
         if any(passes(case, taint) for taint in taints):
@@ -71,7 +77,7 @@ def kubelet_refusal(case: Case, life: Life) -> Steps:
         code="refused-by-kubelet",
         severity="error",
         subject=life.subject,
-        message=f"The kubelet on {life.node_name} refused to run it ({status.reason}), though it was bound there.",
+        message=f"The kubelet on {life.node_name} refused to run it ({status.reason}), though {how}.",
         evidence=(f"the kubelet says: {status.message[:500]}", *(f"it does not tolerate {taint}" for taint in taints)),
         remedy=remedy,
     )

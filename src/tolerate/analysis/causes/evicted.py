@@ -98,7 +98,7 @@ def _by(case: Case, life: Life, timer: Timer, certainty: Certainty, more: tuple[
         certainty=certainty,
         subject=life.subject,
         message=message,
-        evidence=timeline(*moments(life, timer), (life.deleted_at, "deleted")) + more + _record(life),
+        evidence=timeline(*moments(life, timer), (life.deleted_at, "deleted")) + more + _record(life) + _heir(life),
         remedy=cure(case, life, timer),
     )
     yield from explain_timer(case, life, timer, plain)
@@ -108,6 +108,16 @@ def _record(life: Life) -> tuple[str, ...]:
     if life.disruption.reason == "DeletionByTaintManager":
         return ("its DisruptionTarget condition says DeletionByTaintManager",)
     return quote(life.marked)
+
+
+def _heir(life: Life) -> tuple[str, ...]:
+    if life.workload is None or life.is_daemon or life.deleted_at is None:
+        return ()
+    for pod in life.workload.pods:
+        born = pod.metadata.creation_timestamp
+        if pod.ready and born and born >= life.deleted_at and pod.spec.node_name != life.pod.spec.node_name:
+            return (f"a replacement, {pod.name}, is ready on {pod.spec.node_name}",)
+    return ()
 
 
 def _suspects(case: Case, life: Life) -> list[Taint]:

@@ -10,6 +10,7 @@ from tolerate.analysis.causes.duties import BASICS, duty_of, starts_nodes
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.node_health import is_dead
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
+from tolerate.analysis.causes.unselected import left_out
 from tolerate.analysis.roles import DEVICE_PLUGIN, NODE_AGENT
 from tolerate.model.controllers import ControllerRevision
 from tolerate.model.diagnoses import Diagnosis
@@ -44,6 +45,7 @@ def gaps(
     case: Case, workload: Workload, among: NodeSet = EVERYWHERE, *, asked: bool = True, explained: bool = False
 ) -> Steps:
     """`asked` means that someone misses it there, and `explained` that another fault may be what they saw."""
+    yield from left_out(case, workload, among)
     found = barriers(case, workload, among)
     sorts, staying = _sorted(case, workload, found), lingering(case, workload, found)
     duty = duty_of(case, workload)
@@ -208,24 +210,3 @@ def _foreign(case: Case, workload: Workload, found: Barriers) -> Diagnosis:
             "Fargate and virtual nodes run no DaemonSets, so use a sidecar there. Another system needs its own image.",
         ),
     )
-
-
-def not_selected(case: Case, workload: Workload, among: NodeSet, severity: Severity) -> Steps:
-    spec = daemon_spec(workload)
-    if left_out := among & ~case.index.selected(spec):
-        wants = [f"{key}={value}" for key, value in spec.node_selector.items()]
-        wants += [str(spec.node_affinity)] if spec.node_affinity else []
-        yield Diagnosis(
-            code="daemonset-not-selected",
-            severity=severity,
-            subject=str(workload.ref),
-            message=(
-                f"Does not select {case.spell(left_out)}: "
-                f"it asks for nodes with {' and '.join(wants) or spec.node_name}."
-            ),
-            remedy=Remedy(
-                "label-nodes",
-                str(workload.ref),
-                "If it should run there, label the nodes or widen its selector. No toleration does that.",
-            ),
-        )

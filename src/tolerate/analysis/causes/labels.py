@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from functools import lru_cache
 
-from tolerate.analysis.causes.case import Case, Lead, Steps
+from tolerate.analysis.causes.case import Case, Lead, Steps, wishes
 from tolerate.analysis.causes.duties import called
 from tolerate.analysis.causes.gaps import barriers
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.obstacles import SELECTING, Group
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
-from tolerate.model.pods import PodSpec
-from tolerate.model.selectors import Requirement, selector_of
+from tolerate.model.selectors import Requirement
 from tolerate.model.wording import some
 from tolerate.rules.nodeindex import NodeSet, union
 
@@ -31,14 +31,9 @@ def unmatched(case: Case, life: Life, group: Group) -> Steps:
         severity="error",
         subject=life.subject,
         message=f"Pending: no node is what it asks for, tainted or not ({some(group.having(*SELECTING))}).",
-        evidence=tuple(line for wish in unmet[:3] for line in _what_nodes_have(case, wish)),
+        evidence=tuple(_what_nodes_have(case, key) for key in dict.fromkeys(wish.key for wish in unmet[:3])),
         remedy=Remedy("change-selector", life.owner, text),
     )
-
-
-def wishes(spec: PodSpec) -> list[Requirement]:
-    terms = spec.node_affinity.node_selector_terms if spec.node_affinity else ()
-    return [*selector_of(spec.node_selector), *(wish for term in terms for wish in term.match_expressions)]
 
 
 def label_agents(case: Case, unmet: Iterable[Requirement], among: NodeSet) -> Iterator[Lead]:
@@ -49,14 +44,17 @@ def label_agents(case: Case, unmet: Iterable[Requirement], among: NodeSet) -> It
                 return
 
 
-def _what_nodes_have(case: Case, wish: Requirement) -> Iterator[str]:
-    if values := case.index.domains(wish.key):
-        yield f"nodes have {wish.key} with {some([value or 'an empty value' for value in sorted(values)], 5)}"
-        return
-    keys = {key for node in case.index.nodes for key in node.labels}
-    renamed = [key for key in keys if wish.key.endswith("/master") and key.endswith("/control-plane")]
-    close = renamed or get_close_matches(wish.key, keys, 1, 0.85)
-    hint = f"; the nearest is {close[0]}" if close else ""
-    if any(taint.key == wish.key for taint in case.index.taints):
-        hint = "; it is a taint's key, and a taint is not a label"
-    yield f"no node has the label {wish.key}{hint}"
+@lru_cache(maxsize=1024)
+def _what_nodes_have(case: Case, key: str) -> str:
+    if values := case.index.domains(key):
+        return f"nodes have {key} with {some([value or 'an empty value' for value in sorted(values)], 5)}"
+    if any(taint.key == key for taint in case.index.taints):
+        return f"no node has the label {key}; it is a taint's key, and a taint is not a label"
+    renamed = [other for other in _keys(case) if key.endswith("/master") and other.endswith("/control-plane")]
+    close = renamed or get_close_matches(key, _keys(case), 1, 0.85)
+    return f"no node has the label {key}" + (f"; the nearest is {close[0]}" if close else "")
+
+
+@lru_cache(maxsize=1)
+def _keys(case: Case) -> set[str]:
+    return {key for node in case.index.nodes for key in node.labels}

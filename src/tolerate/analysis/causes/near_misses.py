@@ -102,4 +102,7 @@ def _misspelt(key: str, right: str) -> bool:
 
 
 def _alike(one: str, other: str) -> bool:
-    return SequenceMatcher(None, one.lower(), other.lower()).ratio() >= 0.8
+    one, other = one.lower(), other.lower()
+    # Two letters swapped cost a short word more than the ratio allows.
+    swaps = (one[:at] + one[at + 1] + one[at] + one[at + 2 :] for at in range(len(one) - 1))
+    return SequenceMatcher(None, one, other).ratio() >= 0.8 or (one.isalpha() and other in swaps)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, clock, latest, quote
+from tolerate.analysis.causes.case import Case, Lead, Steps, clock, latest, quote, timeline
 from tolerate.analysis.causes.cures import kubectl
 from tolerate.analysis.causes.duties import removers
-from tolerate.analysis.causes.taint_kinds import UNINITIALIZED, kind_of
+from tolerate.analysis.causes.taint_kinds import NO_NETWORK, UNINITIALIZED, kind_of
 from tolerate.model.base import condition
 from tolerate.model.budgets import PodDisruptionBudget
 from tolerate.model.diagnoses import Diagnosis
@@ -22,6 +22,7 @@ _NETWORK = re.compile(r"network ?plugin|\bcni\b|NetworkReady=false", re.I)
 _PRESSURES = {"DiskPressure": "disk (ephemeral-storage)", "MemoryPressure": "memory", "PIDPressure": "process IDs"}
 # A node that is younger than this is still expected to have its start-up taints.
 _START_UP_SECONDS = 120
+_SCALE_DOWN_SECONDS = 1800
 
 
 def node_health(case: Case, node: Node) -> Steps:
@@ -33,11 +34,14 @@ def node_health(case: Case, node: Node) -> Steps:
     yield from _draining(case, node)
 
 
-def is_dead(case: Case, node: Node) -> bool:
+def lacks_network(node: Node) -> bool:
     ready = condition(node.status.conditions, "Ready")
-    if ready.status == "False" and _NETWORK.search(ready.message):
-        return False
-    return ready.status in ("False", "Unknown") or bool(_taints(case, node, "dead"))
+    return ready.status == "False" and bool(_NETWORK.search(ready.message))
+
+
+def is_dead(case: Case, node: Node) -> bool:
+    down = condition(node.status.conditions, "Ready").status in ("False", "Unknown")
+    return not lacks_network(node) and (down or bool(_taints(case, node, "dead")))
 
 
 def added_at(node: Node, taint: Taint) -> datetime | None:
@@ -114,10 +118,8 @@ def _waiting_for(case: Case, node: Node, taint: Taint) -> Steps:
             "take it off the pool.",
         )
     else:
-        reason, cure = (
-            f"no {job} that would clear it was found",
-            f"Install the {job}, or stop new nodes from waiting for it.",
-        )
+        reason = f"no {job} that would clear it was found"
+        cure = f"Install the {job}{'' if taint.key == NOT_READY else ', or stop new nodes from waiting for it'}."
     born = node.metadata.creation_timestamp
     young = born is not None and 0 <= (case.snapshot.now - born).total_seconds() < _START_UP_SECONDS
     text = f"{cure} Other pods must not tolerate this taint: they would start on a node that cannot serve them."
@@ -139,7 +141,11 @@ def _waiting_for(case: Case, node: Node, taint: Taint) -> Steps:
             certainty="inferred",
             subject=str(node.ref),
             message=f"Node {node.name} still has the start-up taint {taint}: {reason}.",
-            evidence=_carries(node, [taint]) + ((f"the node was created at {clock(born)}",) if born else ()),
+            evidence=(
+                *_carries(node, [taint]),
+                *(_states(node, "NetworkUnavailable") if taint.key == NO_NETWORK else ()),
+                *timeline((born, "the node is created")),
+            ),
             remedy=remedy,
         )
 
@@ -167,6 +173,9 @@ def _draining(case: Case, node: Node) -> Steps:
     cordoned = node.spec.unschedulable and len(taints) == 1
     state = "cordoned" if cordoned else "being taken out of service"
     text = "Uncordon it if the work on it is done." if cordoned else "Let it go, and see that other nodes have room."
+    if forgotten := [taint for taint in taints if _left_behind(case, taint)]:
+        state = f"still marked for a scale-down that has not ended in {_SCALE_DOWN_SECONDS // 60} minutes"
+        text = f"Read Cluster Autoscaler's logs. If it gave up or restarted, remove {forgotten[0].key} by hand."
     holds = (
         *_budgets(case, node),
         *quote(latest(case.events.get(node.ref, ()), "FailedDraining", "DisruptionBlocked")),
@@ -174,12 +183,18 @@ def _draining(case: Case, node: Node) -> Steps:
     yield Diagnosis(
         code="node-draining",
         severity="warning",
-        certainty="inferred" if holds else "proven",
+        certainty="inferred" if holds or forgotten else "proven",
         subject=str(node.ref),
         message=f"Node {node.name} is {state}, so it takes no new pods." + " Its drain may be held up." * bool(holds),
         evidence=_carries(node, taints) + holds,
         remedy=Remedy("review", str(node.ref), text, kubectl("describe", node.ref)),
     )
+
+
+def _left_behind(case: Case, taint: Taint) -> bool:
+    """The value of Cluster Autoscaler's taint is the Unix time at which it was set."""
+    dated = taint.key == "ToBeDeletedByClusterAutoscaler" and re.fullmatch("[0-9]{10}", taint.value)
+    return bool(dated) and case.snapshot.now.timestamp() - int(taint.value) > _SCALE_DOWN_SECONDS
 
 
 def _budgets(case: Case, node: Node) -> Iterator[str]:

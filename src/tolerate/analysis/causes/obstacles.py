@@ -10,8 +10,8 @@ from tolerate.model.base import condition
 from tolerate.model.pods import Pod
 from tolerate.model.taints import Taint
 from tolerate.model.wording import count, some
+from tolerate.rules.matching import first_match
 from tolerate.rules.nodeindex import NodeSet
-from tolerate.rules.resources import thousandths
 from tolerate.rules.scheduler import Misfit
 
 SELECTING = ("node-name", "node-selector", "node-affinity")
@@ -60,23 +60,33 @@ class Obstacles:
         that are set aside for others come next. Giving up what it asks for comes last.
         """
         case, pod = self._case, self._life.pod
-        costs = [100] * len(group.having(*SELECTING)) + [50] * len(group.having("volume"))
+        costs = [100] * len(group.having(*SELECTING)) + [50] * len(group.having("volume", "pod-affinity"))
         costs += [60 for m in group.having("resource") if lacks_device(case, group.nodes, str(m.what))]
-        costs += [8] * bool(group.having("resource", "host-port", "pod-affinity", "pod-anti-affinity", "spread"))
+        costs += [8] * bool(group.having("resource", "host-port", "pod-anti-affinity", "spread"))
         costs += [5] * any(passes(case, taint) for taint in group.taints)
-        return sum(costs) + sum(_taint_cost(case, pod, taint) for taint in group.taints if not passes(case, taint))
+        lasting = [taint for taint in group.taints if not passes(case, taint)]
+        return sum(costs) + sum(_taint_cost(case, pod, taint, group.nodes) for taint in lasting)
 
 
-def _taint_cost(case: Case, pod: Pod, taint: Taint) -> int:
+def _taint_cost(case: Case, pod: Pod, taint: Taint, nodes: NodeSet) -> int:
     if miss := near_miss(case, pod.spec.tolerations, taint):
         return 3 if miss.slip else 15
+    if kind_of(case, taint) == "dedicated" and _half_tolerated(case, pod, taint, nodes):
+        return 6
     return {"dedicated": 20, "system": 18 if pod.namespace == "kube-system" else 30}.get(kind_of(case, taint), 40)
+
+
+def _half_tolerated(case: Case, pod: Pod, taint: Taint, nodes: NodeSet) -> bool:
+    """It names another taint of these nodes that never comes without this one, and so is no use to it alone."""
+    taints = case.index.taints
+    companions = (other for other in case.first(nodes).taints if not taints.get(other, 0) & ~taints[taint])
+    matches = (first_match(pod.spec.tolerations, other) for other in companions if kind_of(case, other) == "dedicated")
+    return any(match and match.key for match in matches)
 
 
 def lacks_device(case: Case, nodes: NodeSet, resource: str) -> bool:
     """None of these nodes offers any of an extended resource."""
-    offered = (thousandths(node.status.allocatable.get(resource, 0)) for node in case.index.members(nodes))
-    return "/" in resource and not any(offered)
+    return "/" in resource and not nodes & case.scheduler.offering(resource)
 
 
 def said_of(life: Life) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.node_health import is_dead
 from tolerate.analysis.causes.obstacles import Group
-from tolerate.analysis.causes.taint_kinds import kind_of, passes
+from tolerate.analysis.causes.taint_kinds import kind_of, marks_trouble, passes
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
 from tolerate.model.taints import Taint
@@ -69,8 +69,12 @@ def _cure(case: Case, life: Life, workload: Workload, taints: list[Taint]) -> Re
         return Remedy("recreate-pod", life.subject, text, kubectl("delete", life.pod.ref))
     for taint in taints:
         if not passes(case, taint) and not may_tolerate(case, workload, life.pod.spec, taint):
+            if marks_trouble(taint):
+                text = f"Remove {taint} once the nodes are fit again, or add others. It is not there to be tolerated."
+                return Remedy("repair-node", str(case.first(case.index.taints[taint]).ref), text)
             return Remedy("add-nodes", life.owner, _INSTEAD[kind_of(case, taint)])
     remedy = tolerate(case, workload, taints)
-    if case.index.selected(life.pod.spec) != case.index.all or any(passes(case, taint) for taint in taints):
+    tied = life.pod.spec.pod_affinity or case.index.selected(life.pod.spec) != case.index.all or life.pod.spec.claims
+    if tied or any(passes(case, taint) for taint in taints):
         return remedy
     return Remedy(remedy.action, remedy.target, f"{remedy.text} Or add an untainted pool.", remedy.command)

@@ -30,6 +30,8 @@ def no_room(case: Case, life: Life, obstacles: Obstacles) -> Steps:
     text = f"The smallest change: {'; and '.join(_change(case, life, misfit, nodes) for misfit in misfits)}."
     if life.is_daemon:
         text += " No autoscaler adds room for a DaemonSet's pod; a higher PriorityClass lets it preempt."
+    elif _is_surge(life):
+        text += " Only its rollout needs this room: maxSurge 0 with maxUnavailable 1 frees an old pod's place first."
     if reserved := {taint: None for group in obstacles.groups for taint in group.taints}:
         text += f" Do not tolerate {some(reserved)} for this: those nodes are not meant for it."
     yield Diagnosis(
@@ -47,11 +49,23 @@ def _change(case: Case, life: Life, misfit: Misfit, nodes: NodeSet) -> str:
         return _CHANGES[misfit.rule].format(misfit.what)
     resource, capacity = str(misfit.what), case.scheduler.capacity
     if resource == "pods":
-        return "add a node or raise maxPods, since these have too many pods"
+        return (
+            f"{'move a pod away' if life.is_daemon else 'add a node'} or raise maxPods, since these have too many pods"
+        )
     asked = spell_amount(resource, capacity.asked(life.pod)[resource])
-    free = int(max(capacity.left(position, resource) for position in positions(nodes)))
+    free = int(case.scheduler.most_free(resource, nodes))
     lower = f", or lower its request to {spell_amount(resource, free)}" if free > 0 else ""
+    if life.is_daemon:
+        return f"move pods away until {asked} of {resource} is free there{lower}"
     return f"add a node with {asked} of {resource} free{lower}"
+
+
+def _is_surge(life: Life) -> bool:
+    """A rollout made it on top of a full set of pods."""
+    workload = life.workload
+    if not (workload and workload.controller and workload.ref.kind == "Deployment"):
+        return False
+    return sum(1 for pod in workload.pods if pod.spec.node_name) >= workload.controller.spec.replicas > 0
 
 
 def _holders(case: Case, life: Life, nodes: NodeSet, misfits: tuple[Misfit, ...]) -> Iterator[str]:

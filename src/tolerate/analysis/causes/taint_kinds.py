@@ -1,6 +1,7 @@
 """What a taint says about its node. That decides whether tolerating it can be right."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 from tolerate.analysis.causes.case import Case
@@ -19,10 +20,12 @@ COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 _DEAD = (NOT_READY, UNREACHABLE, "node.kubernetes.io/out-of-service", "node.cloudprovider.kubernetes.io/shutdown")
 _STARTING = re.compile(r"not-?ready|start-?up|uninitiali[sz]ed|initiali[sz]ing|unregistered|^readiness\.k8s\.io/", re.I)
 _DRAINING = re.compile(r"impending-node-termination|kured|node\.cluster\.x-k8s\.io/outdated|^kubevirt\.io/drain")
+_TROUBLE = re.compile(r"maintenance|quarantine|decommission|unhealthy|node-problem|faulty|repair|draining", re.I)
 _CONTROL_PLANE = re.compile(r"node-role\.kubernetes\.io/(master|control-?plane|etcd)")
 _FOREIGN = re.compile(r"(.+/)?(os|arch)|virtual-kubelet\.io/provider")
 
 
+@lru_cache(maxsize=16384)
 def kind_of(case: Case, taint: Taint) -> Kind:
     key = taint.key
     if key in _DEAD:
@@ -41,6 +44,11 @@ def kind_of(case: Case, taint: Taint) -> Kind:
 def passes(case: Case, taint: Taint) -> bool:
     """It reports a state of the node, which is to be put right rather than tolerated."""
     return kind_of(case, taint) in ("dead", "starting", "draining", "pressure")
+
+
+def marks_trouble(taint: Taint) -> bool:
+    """By its words, someone set it to keep pods off a node that is out of order, and not to reserve that node."""
+    return bool(_TROUBLE.search(f"{taint.key}={taint.value}"))
 
 
 def is_fargate(node: Node) -> bool:

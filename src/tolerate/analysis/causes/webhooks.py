@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from tolerate.analysis.causes.case import LONG_AGO, Case, Lead, Steps, latest
 from tolerate.analysis.causes.cures import kubectl
-from tolerate.analysis.causes.duties import called
+from tolerate.analysis.causes.duties import called, duty_of
 from tolerate.analysis.causes.lives import Life
-from tolerate.analysis.services import Hook
+from tolerate.analysis.causes.node_health import lacks_network
+from tolerate.analysis.roles import POD_NETWORK
+from tolerate.analysis.services import FATAL_DELAY, Hook, delay
 from tolerate.model.base import condition
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
@@ -18,8 +20,17 @@ from tolerate.rules.admission import new_pod
 
 _CALL_FAILED = re.compile(r'failed calling (?:admission )?webhook \\?"([^"\\]+)')
 _TIMED_OUT = re.compile(r"deadline exceeded|timeout|did not complete within", re.I)
-# The API server gives a create 34 s, and webhooks that each wait their own time can use that up.
-_CREATE_SECONDS = 30
+# By a word of the API server's refusal.
+_CURES = {
+    "whitelist": (
+        "Allow its tolerations in the namespace's scheduler.alpha.kubernetes.io/tolerationsWhitelist, or drop them."
+    ),
+    "insufficient quota to match these scopes": (
+        "Give the namespace a ResourceQuota whose scope covers its PriorityClass, or use another class."
+    ),
+    "quota": "Raise the namespace's ResourceQuota, or set requests and limits that fit it.",
+    "violates PodSecurity": "Meet that Pod Security level, or change the namespace's pod-security enforce label.",
+}
 
 
 def not_created(case: Case, workload: Workload) -> Steps:
@@ -36,12 +47,7 @@ def not_created(case: Case, workload: Workload) -> Steps:
     elif said:
         if named:
             case.needs(MutatingWebhookConfiguration, Service)
-        text = "Correct what the message names."
-        if "whitelist" in said:
-            text = (
-                "Allow its tolerations in the namespace's scheduler.alpha.kubernetes.io/tolerationsWhitelist, "
-                "or drop them."
-            )
+        text = next((cure for word, cure in _CURES.items() if word in said), "Correct what the message names.")
         yield Diagnosis(
             code="creation-refused",
             severity="error",
@@ -91,29 +97,23 @@ def _blocked(
     backends, configuration = _backends(case, hook), hook.configuration.ref
     service = f"Service {hook.service.namespace}/{hook.service.name}" if hook.service else "URL"
     webhook = f"the webhook {hook.webhook.name} of {configuration} has failurePolicy Fail"
-    edit = kubectl("edit", configuration)
     idle = [each for each in backends if not any(pod.ready for pod in each.pods)]
     for backend in idle if len(idle) == len(backends) else ():
         if not backend.pods and hook in case.services.called_for(new_pod(case.snapshot, backend)):
-            yield Diagnosis(
-                code="webhook-deadlock",
-                severity="error",
-                subject=str(backend.ref),
-                message=(
-                    f"It blocks its own pods: {webhook} and covers them, and its {service} has no endpoint "
-                    "until one of them runs."
-                ),
-                evidence=evidence,
-                remedy=Remedy(
-                    "relax-webhook",
-                    str(configuration),
-                    "Set failurePolicy to Ignore until the pod is up, which skips the webhook's checks meanwhile. "
-                    f"Then exclude the namespace {backend.ref.namespace} with a namespaceSelector.",
-                    edit,
-                ),
+            message = (
+                f"It blocks its own pods: {webhook} and covers them, and its {service} has no endpoint "
+                "until one of them runs."
             )
+            yield _deadlock(backend, hook, message, evidence)
             if backend is workload:
                 return
+        elif duty_of(case, workload) is POD_NETWORK and _awaits_network(case, backend):
+            message = (
+                f"The pod network and a webhook wait for each other: {webhook} and refuses its pods, while "
+                f"{backend.ref}, behind its {service}, has no node with a network to run on."
+            )
+            yield _deadlock(workload, hook, message, evidence)
+            return
         else:
             yield Lead(backend.ref)
     if backends and len(idle) == len(backends):
@@ -138,6 +138,28 @@ def _blocked(
     )
 
 
+def _awaits_network(case: Case, backend: Workload) -> bool:
+    spec = backend.template.spec
+    networkless = case.index.named(node.name for node in case.index.nodes if lacks_network(node))
+    return not case.index.open_to(spec) & ~networkless and bool(case.index.selected(spec) & networkless)
+
+
+def _deadlock(refused: Workload, hook: Hook, message: str, evidence: tuple[str, ...]) -> Diagnosis:
+    configuration = hook.configuration.ref
+    text = (
+        "Set failurePolicy to Ignore until the pod is up, which skips the webhook's checks meanwhile. "
+        f"Then exclude the namespace {refused.ref.namespace} with a namespaceSelector."
+    )
+    return Diagnosis(
+        code="webhook-deadlock",
+        severity="error",
+        subject=str(refused.ref),
+        message=message,
+        evidence=evidence,
+        remedy=Remedy("relax-webhook", str(configuration), text, kubectl("edit", configuration)),
+    )
+
+
 def _tunnels(case: Case) -> Iterator[Lead]:
     """Some control planes reach Services only through an agent in the cluster."""
     agents = called(case.snapshot.workloads.values(), r"konnectivity-agent(?!-autoscaler)|tunnelfront")
@@ -147,15 +169,7 @@ def _tunnels(case: Case) -> Iterator[Lead]:
 def _slow(case: Case, hooks: list[Hook]) -> list[Hook]:
     ignored = [hook for hook in hooks if not hook.fails_closed]
     down = [hook for hook in ignored if case.services.is_down(hook.service)]
-    return down if _wait(down) >= _CREATE_SECONDS else ignored
-
-
-def _wait(hooks: list[Hook]) -> int:
-    """Mutating webhooks are called one after another, and validating ones all at once."""
-    seconds = [(isinstance(h.configuration, MutatingWebhookConfiguration), h.webhook.timeout_seconds) for h in hooks]
-    return sum(each for mutating, each in seconds if mutating) + max(
-        (e for mutating, e in seconds if not mutating), default=0
-    )
+    return down if delay(down) >= FATAL_DELAY else ignored
 
 
 def _timeouts(case: Case, workload: Workload, hooks: list[Hook], evidence: tuple[str, ...]) -> Steps:
@@ -170,7 +184,7 @@ def _timeouts(case: Case, workload: Workload, hooks: list[Hook], evidence: tuple
         subject=str(workload.ref),
         message=(
             f"Creating its pods times out: {count(len(hooks), 'webhook')} of {some(configurations)} can wait "
-            f"{_wait(hooks)} s in all. failurePolicy Ignore skips a webhook only once its timeout has passed."
+            f"{delay(hooks)} s in all. failurePolicy Ignore skips a webhook only once its timeout has passed."
         ),
         evidence=(
             *(
