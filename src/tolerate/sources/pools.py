@@ -14,7 +14,7 @@ from tolerate.model.pools import ARCH, INSTANCE_TYPE, OS, ZONE, Pool
 from tolerate.model.selectors import Requirement, Selector
 from tolerate.model.taints import EFFECTS, Taint
 from tolerate.model.wording import some
-from tolerate.rules.resources import thousandths
+from tolerate.rules.node_pools import pool_of
 from tolerate.sources.documents import documents_in, without_nulls
 from tolerate.sources.files import contents
 
@@ -131,29 +131,13 @@ def _pools_in(value: dict[str, Any]) -> Iterator[Pool]:
         source = msgspec.convert(value, NodePool)
         if "template" not in value.get("spec", {}):
             raise msgspec.ValidationError("it has no spec.template")
-        yield _from_node_pool(source)
+        yield pool_of(source)
     elif (group, value.get("kind")) == ("eksctl.io", "ClusterConfig"):
         config = msgspec.convert(value, _ClusterConfig)
         yield from (_from_eksctl(config, each, managed=False) for each in config.node_groups)
         yield from (_from_eksctl(config, each, managed=True) for each in config.managed_node_groups)
     elif "nodegroup" in value or "nodegroupName" in value:
         yield _from_nodegroup(msgspec.convert(value.get("nodegroup", value), _Nodegroup))
-
-
-def _from_node_pool(source: NodePool) -> Pool:
-    template = source.spec.template
-    auto_mode = template.spec.node_class_ref.group == "eks.amazonaws.com"
-    own = {"karpenter.sh/nodepool": source.name, "karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"}
-    return Pool(
-        source.name,
-        template.metadata.labels | own | ({"eks.amazonaws.com/compute-type": "auto"} if auto_mode else {}),
-        template.spec.requirements,
-        template.spec.taints,
-        template.spec.startup_taints,
-        is_node_pool=True,
-        auto_mode=auto_mode,
-        switched_off=any(thousandths(source.spec.limits.get(name, 1)) == 0 for name in ("cpu", "memory", "nodes")),
-    )
 
 
 def _from_nodegroup(group: _Nodegroup) -> Pool:
