@@ -65,3 +65,21 @@ def test_a_timer_evicts_when_predicted_and_then_loops(cluster, tolerate):
     seen = cluster.uids()
     cluster.taint(taint=o.taint(TAINT), settle=False)
     cluster.wait_until(lambda: seen.update(cluster.uids()) or len(seen) >= 3)
+
+
+@pytest.mark.parametrize(("policy", "stranded"), [("OrderedReady", 2), ("Parallel", 1)])
+def test_a_stateful_set_waits_for_an_earlier_pod(cluster, tolerate, policy, stranded):
+    """Only the volume of the middle pod is tied to the tainted node."""
+    cluster.create(o.node("a", labels={o.ZONE: "1"}))
+    for n in range(3):
+        cluster.create(o.pv(f"v{n}", {o.ZONE: "1"} if n == 1 else None), o.pvc(f"data-w-{n}", f"v{n}"))
+    claim = {"metadata": {"name": "data"}, "spec": o.pvc("data")["spec"]}
+    spec = {"podManagementPolicy": policy, "volumeClaimTemplates": [claim]}
+    cluster.create(o.statefulset("w", 3, spec=spec, termination_grace_period_seconds=0))
+    cluster.wait_until(lambda: len(bound(cluster).get("w", ())) == 3)
+    cluster.create(o.node("b", labels={o.ZONE: "2"}))
+    (entry,) = tolerate("check", TAINT, "--node=a", "-o", "json").json["workloads"]
+    cluster.taint("a", taint=o.taint(TAINT))
+    cluster.wait_until(lambda: [pod["spec"].get("nodeName") for pod in cluster.pods()].count("b") == 3 - stranded)
+    cluster.settle()
+    assert (entry["stranded"], len(bound(cluster)["w"])) == (stranded, 3 - stranded)

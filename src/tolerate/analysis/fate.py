@@ -38,6 +38,8 @@ class Fate:
     # Why a pod has no place: the scheduler's reasons, or why none is even made.
     misfits: dict[Misfit, NodeSet] = field(default_factory=dict)
     never_replaced: str | None = None
+    # The pod of a StatefulSet that has to be ready before the later ones are made.
+    held_up_by: str | None = None
     # What could not be modelled.
     doubts: list[str] = field(default_factory=list)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tolerate.analysis.aftermath import Aftermath
 from tolerate.analysis.fate import Fate
 from tolerate.analysis.kept_off import KeptOff
+from tolerate.analysis.ordered import is_ordered, queue_of
 from tolerate.analysis.replacements import Batch, batches, tolerant
 from tolerate.analysis.roles import Role, Roles
 from tolerate.analysis.scenario import Scenario
@@ -13,7 +14,7 @@ from tolerate.model.impacts import Eviction, Impact
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.workloads import Workload
-from tolerate.rules.admission import daemon_spec, new_pod
+from tolerate.rules.admission import daemon_spec, new_pod, ordinal
 from tolerate.rules.matching import evicted_after, soonest
 from tolerate.rules.nodeindex import positions, union
 from tolerate.rules.resources import requests
@@ -27,6 +28,7 @@ class Forecast:
         evicted = {id(pod) for fate in self.fates.values() for pod, _ in fate.evictions}
         self.after = Aftermath(snapshot, scenario, (p for p in snapshot.pods if id(p) not in evicted and p.active))
         self.index, self.scheduler = self.after.index, self.after.scheduler
+        self._queues: dict[Fate, list[Pod]] = {}
         if self.has_nodes:
             self._start_daemons_on_pools()
             self._replace_evicted()
@@ -82,8 +84,9 @@ class Forecast:
             stalled = sum(len(batch.replaced) for _, batch in left) == sum(len(batch.replaced) for _, batch in waiting)
             waiting = []
             for fate, batch in left:
-                # Only a pod that wants company can be helped by others being placed after it.
-                if not stalled and (batch.pod.spec.pod_affinity or batch.pod.spec.topology_spread_constraints):
+                # Only a pod that wants company, or awaits its turn, can be helped by others being placed after it.
+                wants_company = batch.pod.spec.pod_affinity or batch.pod.spec.topology_spread_constraints
+                if not stalled and (wants_company or self._awaits_turn(fate, batch)):
                     waiting.append((fate, batch))
                 else:
                     self._strand(fate, batch)
@@ -94,11 +97,17 @@ class Forecast:
                 fate.never_replaced = _never_replaced(fate.workload, pods)
                 if fate.never_replaced:
                     fate.stranded, fate.cornered = len(pods), self._by_taint(pods)
+                elif is_ordered(fate):
+                    self._queues[fate] = queue_of(fate, pools_come=bool(self.scenario.added))
+                    for pod in sorted(pods, key=ordinal):
+                        yield fate, batches(self.snapshot, fate.workload, [pod])[0]
                 else:
                     yield from ((fate, batch) for batch in batches(self.snapshot, fate.workload, pods))
 
     def _place(self, fate: Fate, batch: Batch) -> list[Pod]:
         """Place a batch, and return the pods whose replacements found no place."""
+        if self._awaits_turn(fate, batch):
+            return batch.replaced
         pod, scheduler, timed = batch.pod, self.scheduler, self.after.timed(batch.pod)
         if fate.workload.is_daemon_set:
             homes = self.index.named(old.spec.node_name for old in batch.replaced)
@@ -112,11 +121,21 @@ class Forecast:
             fate.loops |= lasting < len(placed)
             fate.doubts += scheduler.unmodelled(pod)
         fate.moves_to |= union(1 << position for position in placed)
+        if placed and fate in self._queues:
+            self._queues[fate].pop()
         return batch.replaced[len(placed) :]
+
+    def _awaits_turn(self, fate: Fate, batch: Batch) -> bool:
+        return fate in self._queues and self._queues[fate][-1] is not batch.replaced[0]
 
     def _strand(self, fate: Fate, batch: Batch) -> None:
         fate.cornered |= self._by_taint(batch.replaced) or self.scheduler.fits(tolerant(batch.pod, self.after.reach))
-        if fate.workload.is_daemon_set or self.after.explain(fate, batch.pod):
+        if self._awaits_turn(fate, batch):
+            # It shares the lot of the pod that it waits for, which may be in doubt.
+            if fate.stranded or not fate.doubts:
+                fate.stranded += 1
+                fate.held_up_by = self._queues[fate][-1].name
+        elif fate.workload.is_daemon_set or self.after.explain(fate, batch.pod):
             fate.stranded += len(batch.replaced)
 
     def _by_taint(self, evicted: list[Pod]) -> bool:

@@ -111,6 +111,8 @@ class ImpactFindings:
 
     def _finding(self, fate: Fate, message: str, *, code: str, severity: Severity) -> Finding:
         evidence = self._evictions(fate) + [f"no place: {reason}" for reason in self._reasons(fate)]
+        if fate.held_up_by:
+            evidence.append(f"the pods after {fate.held_up_by} are not made until it is ready")
         if fate.lost_nodes and not fate.stranded:
             evidence.append(f"kept off {some(self._forecast.index.places(fate.lost_nodes))}")
         return Finding(

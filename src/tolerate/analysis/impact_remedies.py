@@ -32,6 +32,8 @@ def tolerate_remedy(ref: str, taints: Iterable[Taint]) -> Remedy:
 
 def remedy_for(forecast: Forecast, fate: Fate) -> Remedy:
     scenario, ref = forecast.scenario, str(fate.workload.ref)
+    if fate.held_up_by and not fate.misfits:
+        return Remedy("review", ref, f"Get {fate.held_up_by} ready first.")
     if fate.pool_cure and not any(map(is_transient, fate.pool_cure)):
         cure = tolerate_remedy(ref, fate.pool_cure)
         text = f"Give it an untainted pool; tolerate {some(fate.pool_cure)} only if it belongs there."

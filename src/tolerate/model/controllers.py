@@ -36,6 +36,7 @@ class ControllerSpec(Struct, frozen=True):
     strategy: Strategy = Strategy()
     update_strategy: Strategy = Strategy()
     volume_claim_templates: tuple[Present, ...] = ()
+    pod_management_policy: str = "OrderedReady"
     backoff_limit: int = 6
     pod_failure_policy: Present | None = None
 
