@@ -13,6 +13,7 @@ from tolerate.cli.source import SOURCE_FLAGS, Source, _source, context_option, c
 from tolerate.clients.proxy import Connection
 from tolerate.model.errors import InputError, NoAnswerError, TolerateError
 from tolerate.model.fleet import ClusterResult, R, fleet_report
+from tolerate.model.selectors import parse_selector
 from tolerate.model.wording import some
 from tolerate.report.fleet import render_cluster, render_summary
 
@@ -75,6 +76,10 @@ def _fleet(all_contexts: bool, context: tuple[str, ...], **flags: Any) -> Fleet:
     source = _source(context=(), **flags)
     if source.files:
         raise InputError("-f reads files and no cluster, so leave out --all-contexts and --context.")
+    # Otherwise a slip in a selector would read as every cluster being unseen.
+    given = click.get_current_context().params
+    for selector in filter(None, (given.get("selector"), *given.get("remove", ()))):
+        parse_selector(selector)
     if all_contexts and context:
         raise InputError("Give --all-contexts or --context, not both.")
     if not (contexts := tuple(dict.fromkeys(context or contexts_in(source.connection)))):
