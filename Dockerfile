@@ -1,9 +1,10 @@
 # The image for `tolerate guard`. Keep kubectl within one minor version of the cluster.
-ARG KUBECTL_VERSION=v1.34.3
-FROM registry.k8s.io/kubectl:${KUBECTL_VERSION} AS kubectl
+FROM mambaorg/micromamba:2 AS kubectl
+ARG KUBECTL_VERSION=1.34
+RUN micromamba create --yes --prefix /tmp/kubectl --channel conda-forge "kubernetes-client=${KUBECTL_VERSION}"
 
 FROM python:3.11-slim
-COPY --from=kubectl /bin/kubectl /usr/local/bin/kubectl
+COPY --from=kubectl /tmp/kubectl/bin/kubectl /usr/local/bin/kubectl
 COPY pyproject.toml README.md LICENSE /source/
 COPY src /source/src
 RUN pip install --no-cache-dir /source && rm -r /source

@@ -2,6 +2,7 @@ import time
 
 from tests.support import objects as o
 from tests.support.guards import events
+from tolerate.guard.blame import LAG
 
 
 def blamed(cluster):
@@ -89,3 +90,26 @@ def test_a_taint_that_left_before_a_pod_came_is_not_blamed(cluster, guard):
     cluster.settle()
     assert started.stop() == 0
     assert blamed(cluster) == {}
+
+
+def test_no_taint_is_blamed_for_what_it_came_too_late_to_do(cluster, guard):
+    cluster.kubelet.hold_terminating = lambda pod: True
+    first, second = o.taint("first:NoExecute"), o.taint("second:NoExecute")
+    cluster.create(o.node("a"), o.node("reborn", taints=["old:NoExecute"]), o.pod("tenant/earlier", node_name="a"))
+    cluster.taint("a", taint=first)
+    cluster.wait_until(lambda: "deletionTimestamp" in cluster.get("Pod/tenant/earlier")["metadata"])
+    cluster.untaint("a", taint=first)
+    cluster.taint("a", taint=second)
+    started = guard("sunk")
+    cluster.delete("Node/reborn")
+    cluster.create(o.node("reborn"))
+    cluster.create(o.pod("tenant/later", node_name="reborn"))
+    # No date can hold this grace period, and that must not stop the guard.
+    cluster.create(o.pod("tenant/patient", node_name="reborn", termination_grace_period_seconds=2**62))
+    time.sleep(LAG)
+    cluster.taint("reborn", taint=second)
+    cluster.wait_until(lambda: "later" in blamed(cluster))
+    cluster.wait_until(lambda: "deletionTimestamp" in cluster.get("Pod/tenant/patient")["metadata"])
+    assert started.stop() == 0
+    assert blamed(cluster)["later"] == ("reborn", "second:NoExecute")
+    assert "earlier" not in blamed(cluster)

@@ -150,6 +150,34 @@ def test_it_backs_off_from_an_owner_that_keeps_reverting_but_keeps_the_pods_runn
     assert cluster.tolerations(DNS) == [OWN]
 
 
+def test_it_leaves_alone_what_undo_took_back_until_that_is_fixed_again(cluster, guard, tolerate):
+    other = "DaemonSet/kube-system/other"
+    cluster.create(NODES, [o.daemonset(f"kube-system/{name}", tolerations=[OWN]) for name in ("agent", "other")])
+    started = guard("sunk")
+    cluster.wait_until(lambda: len(events(cluster, "TolerationRestored")) == 2)
+    cluster.settle()
+    assert tolerate("undo", "sunk", "--yes", "--only", AGENT).code == 0
+    # Its repair shows that the namespace has been reviewed since.
+    strip(cluster, other)
+    repaired(cluster, other)
+    assert cluster.tolerations(AGENT) == [OWN]
+    assert "left alone" in started.log
+
+    assert tolerate("fix", "sunk", "--yes").code == 0
+    strip(cluster, AGENT)
+    repaired(cluster, AGENT)
+
+
+def test_a_timed_toleration_is_not_taken_for_a_lost_one(cluster, guard):
+    timed = [o.toleration("node.kubernetes.io/unreachable:NoExecute", 30)]
+    cluster.create(NODES, o.cluster_dns(tolerations=timed), o.daemonset("tenant/agent", tolerations=timed))
+    started = guard("node.kubernetes.io/unreachable:NoExecute")
+    cluster.wait_until(lambda: started.metric("surveys_total"))
+    assert started.stop() == 0
+    assert "NoExecute in kube-system." in started.log
+    assert cluster.writes() == []
+
+
 def test_a_refused_repair_is_reported_once_and_tried_again(cluster, guard):
     cluster.create(NODES, o.daemonset("kube-system/agent", tolerations=[LOCK_TOLERATION, OWN]))
     reading = (["get", "list", "watch"], ["*"]), (["create"], ["events"])
@@ -221,11 +249,15 @@ def test_without_the_rights_to_read_it_says_which_and_stops(cluster, tolerate):
 
 def test_an_object_that_it_cannot_read_does_not_stop_it(cluster, guard):
     def odd(name):
-        return o.pod(f"tenant/{name}", requests={"cpu": "1e200"})
+        item = o.deployment(f"tenant/{name}", 0)
+        item["spec"]["template"]["metadata"]["creationTimestamp"] = "0000-01-01T00:00:00Z"
+        return item
 
-    cluster.create(NODES, o.daemonset("kube-system/agent", tolerations=[LOCK_TOLERATION, OWN]), odd("listed"))
+    cluster.create(
+        NODES, o.daemonset("kube-system/agent", tolerations=[LOCK_TOLERATION, OWN]), odd("listed"), settle=False
+    )
     started = guard("sunk")
-    cluster.create(odd("watched"))
+    cluster.create(odd("watched"), settle=False)
     strip(cluster, AGENT)
     repaired(cluster, AGENT)
     assert started.stop() == 0

@@ -25,7 +25,10 @@ EVICTED_AT_100 = {
     "the shorter timer, of two older than the guard": ([lasting("a", 60), lasting("b", 30)], {A: Span(), B: Span()}, B),
     "a timer that outlived its taint": ([lasting("a", 30), lasting("b", 500)], {A: Span(70, 80), B: Span(75)}, A),
     "the only one there, for a pod patched too late": ([lasting("a")], {A: Span(100)}, A),
-    "no guess between two": ([lasting("")], {A: Span(), B: Span()}, None),
+    "that one too, beside one long gone": ([lasting("a")], {A: Span(100), B: Span(10, 20)}, A),
+    "no guess between two": ([lasting("")], {A: Span(100), B: Span(100)}, None),
+    "not one that it had long lived with": ([lasting("a")], {A: Span()}, None),
+    "not a timer that must have ended long ago": ([lasting("a", 5)], {A: Span(10, 20)}, None),
     "never NoSchedule": ([], {SOFT: Span(100)}, None),
 }
 

@@ -147,7 +147,10 @@ class Cluster:
         if kind not in self._api_versions:
             groups = self.api.get("/apis", Object)["groups"]
             versions = [version["groupVersion"] for group in groups for version in group["versions"]]
-            for version in ["v1", *versions]:
+            # Nothing in a sandbox answers for an API that a Service should serve.
+            apis, _ = self.api.list("/apis/apiregistration.k8s.io/v1/apiservices", Object)
+            unanswered = ["{group}/{version}".format_map(api["spec"]) for api in apis if api["spec"].get("service")]
+            for version in ["v1", *(version for version in versions if version not in unanswered)]:
                 for served in self.box.resources.discover(version):
                     self._api_versions.setdefault(served, version)
         return self._api_versions[kind]

@@ -1,5 +1,7 @@
 import shlex
 
+import pytest
+
 from tests.support import objects as o
 from tests.support.corpus import EKS
 
@@ -58,3 +60,13 @@ def test_what_cannot_be_read_is_skipped_and_never_passed(cluster, tolerate):
     cluster.create(o.node("cpu"), o.cluster_dns(tolerations=[o.EVERYTHING]), o.rights("viewer", (["list"], allowed)))
     result = tolerate("verify", "sunk", "--no-probe", "--as", "viewer", "-o", "json")
     assert (result.code, [*with_status(result, "passed")]) == (3, ["cluster-dns"])
+
+
+def test_a_tenants_odd_quantities_and_an_unanswered_api_break_nothing(cluster, tolerate):
+    amounts = ["1e200", "1e999", "1e+003", "7" * 5000, "0" * 5000 + "1"]
+    pods = [o.pod(f"tenant/odd-{n}", requests={"cpu": each, "memory": each}) for n, each in enumerate(amounts)]
+    cluster.create(o.node("cpu"), o.cluster_dns(tolerations=[o.EVERYTHING]), pods, o.apiservice("tenant/absent"))
+    with pytest.raises(KeyError):
+        cluster.list("NoSuchKind")
+    result = tolerate("verify", "sunk", "--no-probe")
+    assert result.code == 0, result.stdout + result.stderr

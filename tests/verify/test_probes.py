@@ -3,7 +3,7 @@ import pytest
 from tests.support import objects as o
 from tests.support.offline import snapshot_of
 from tolerate.analysis.scenario import scenario_for
-from tolerate.analysis.verify_probes import probe
+from tolerate.analysis.verify.probes import probe
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError
 from tolerate.model.taints import LOCK
@@ -17,12 +17,18 @@ NXDOMAIN = Ran(1, "** server can't find kubernetes.default: NXDOMAIN", "command 
 NO_SERVER = Ran(1, ";; connection timed out; no servers could be reached", "command terminated with exit code 1")
 NO_TUNNEL = Ran(1, "", "Error from server: error dialing backend: dial unix /k.sock: no such file or directory")
 FORBIDDEN = Ran(1, "", 'Error from server (Forbidden): pods "p" is forbidden')
+QUOTED = Ran(1, "", 'error sending request: Post "https://n/exec?command=true&error=1": dial unix /k: no such file')
+NO_ANSWER = Ran(0, "*** Can't find kubernetes.default: No answer")
+SERVFAIL = Ran(1, "** server can't find kubernetes.default: SERVFAIL")
 TRUE, NSLOOKUP, GETENT = "true", "nslookup kubernetes.default", "getent hosts kubernetes.default"
 FULL_NAME = f"{NSLOOKUP}.svc.cluster.local"
 
 ANSWERS = {
     "both work": ({TRUE: OK, NSLOOKUP: OK}, "passed", "passed"),
     "the tunnel is down": ({TRUE: NO_TUNNEL}, "failed", "skipped"),
+    "the tunnel is down, and the error quotes the command": ({TRUE: QUOTED}, "failed", "skipped"),
+    "an empty answer": ({TRUE: OK, NSLOOKUP: NO_ANSWER, GETENT: ABSENT, FULL_NAME: NO_ANSWER}, "passed", "failed"),
+    "BusyBox with no upstream DNS": ({TRUE: OK, NSLOOKUP: SERVFAIL, GETENT: ADDRESS}, "passed", "passed"),
     "exec hangs": ({TRUE: Ran(None)}, "failed", "skipped"),
     "exec is not allowed": ({TRUE: FORBIDDEN}, "skipped", "skipped"),
     "an image with no programs": ({TRUE: ABSENT, NSLOOKUP: ABSENT, GETENT: ABSENT}, "passed", "skipped"),

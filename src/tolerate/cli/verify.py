@@ -5,9 +5,9 @@ import click
 
 from tolerate.analysis.scenario import Scenario, scenario_for
 from tolerate.analysis.verify import verify
-from tolerate.analysis.verify_endpoints import Endpoints
-from tolerate.analysis.verify_evictions import EVENT_REASONS
-from tolerate.analysis.verify_probes import probe, skipped_probes
+from tolerate.analysis.verify.endpoints import Endpoints
+from tolerate.analysis.verify.evictions import EVENT_REASONS
+from tolerate.analysis.verify.probes import probe, skipped_probes
 from tolerate.cli.fleet import Fleet, fleet_options
 from tolerate.cli.options import group, node_options, taints_argument
 from tolerate.cli.output import Output, output_options

@@ -11,6 +11,8 @@ from tolerate.rules.matching import evicted_after
 SKEW = 0.25
 # A controller may act on what it saw this long ago.
 LAG = 2
+# How long the taint manager may take to get through the pods of nodes that were tainted together.
+_BACKLOG = 60
 
 
 class Span(NamedTuple):
@@ -36,13 +38,14 @@ def culprit(tolerations: Tolerations, spans: Spans, time: float) -> Taint | None
     """For a pod that is known to have been evicted by some taint."""
     if taint := untolerated(tolerations, spans, time):
         return taint
-    timers = {taint: seconds for taint in spans if (seconds := evicted_after(tolerations, (taint,))) is not None}
+    timers = {taint: seconds for taint in spans if (seconds := evicted_after(tolerations, (taint,)))}
     deadlines = {taint: spans[taint].added + seconds for taint, seconds in timers.items()}
     if due := [taint for taint in timers if spans[taint].covers(time) and deadlines[taint] <= time + LAG]:
         return min(due, key=lambda taint: (deadlines[taint], timers[taint], taint))
-    # A running timer is never moved, so it can outlive the taint that started it.
-    if timers:
-        return min(timers, key=lambda taint: (abs(deadlines[taint] - time), -spans[taint].removed, taint))
-    # The pod got its toleration just too late.
-    present = [taint for taint, span in spans.items() if taint.effect == NO_EXECUTE and span.covers(time)]
+    # A running timer is never moved, so it can outlive the taint that started it, by no more than its length.
+    if running := [taint for taint, seconds in timers.items() if time <= spans[taint].removed + seconds + LAG]:
+        return min(running, key=lambda taint: (abs(deadlines[taint] - time), -spans[taint].removed, taint))
+    # The pod got its toleration just too late. A taint that it had long lived with is no suspect.
+    recent = (taint for taint, span in spans.items() if span.covers(time) and time <= span.added + _BACKLOG)
+    present = [taint for taint in recent if taint.effect == NO_EXECUTE]
     return present[0] if len(present) == 1 else None

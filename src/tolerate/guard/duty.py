@@ -1,23 +1,23 @@
 """What the guard answers for, and the plans by which it keeps that. Nothing here does I/O."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tolerate.analysis.fix import plan_fix, tolerate
+from tolerate.analysis.policy import keeps
 from tolerate.analysis.roles import Roles, roles_of
 from tolerate.analysis.scenario import Scenario, scenario_for
 from tolerate.analysis.steps import Choice, StepMaker
 from tolerate.analysis.sunk import THE_NINE, compute_nodes
 from tolerate.model.base import Ref
 from tolerate.model.nodes import Node
-from tolerate.model.plans import Plan, Step
+from tolerate.model.plans import Change, Plan, Step
 from tolerate.model.record import PodField, Record
 from tolerate.model.selectors import parse_selector
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LOCK, Taint
 from tolerate.model.workloads import Workload
-from tolerate.rules.matching import matches
 from tolerate.rules.rollouts import progress
 from tolerate.rules.selecting import selects
 
@@ -43,12 +43,12 @@ class Orders(NamedTuple):
 
 class Duty:
     def __init__(self, orders: Orders, start: Snapshot) -> None:
-        self._orders = orders
+        self._orders, self.taints = orders, orders.taints
         # Fixed for good, so that nothing that a tenant creates later can add to it.
         self.taints_in: dict[str, Taints] = dict.fromkeys((HOME, *orders.namespaces), orders.taints)
         for workload in () if orders.confined else self.system_workloads(start, roles_of(start)):
             known = self.taints_in.get(workload.ref.namespace, ())
-            if taints := tuple(t for t in orders.taints if t in known or tolerates_by_key(workload, t)):
+            if taints := tuple(t for t in orders.taints if t in known or tolerates_by_key(start, workload, t)):
                 self.taints_in[workload.ref.namespace] = taints
         self._placed: set[Taint] = set()
         self.note_taints(taint for node in start.nodes for taint in node.taints)
@@ -76,11 +76,11 @@ class Duty:
         self.note_taints(present)
         return replace(scenario, reach={**scenario.reach, **dict.fromkeys(self._placed - present, frozenset())})
 
-    def survey(self, snapshot: Snapshot, refs: Collection[Ref]) -> Iterator[Plan]:
+    def survey(self, snapshot: Snapshot, wanted: Mapping[Ref, Taints]) -> Iterator[Plan]:
         """What `fix` would do to these workloads. It needs the whole cluster."""
         scenario = self.scenario(snapshot)
-        for taints in {self.taints_in[ref.namespace] for ref in refs}:
-            among = _Among(refs={ref for ref in refs if self.taints_in[ref.namespace] == taints})
+        for taints in set(wanted.values()):
+            among = _Among(refs={ref for ref in wanted if wanted[ref] == taints})
             yield plan_fix(snapshot, Scenario({taint: scenario.reach[taint] for taint in taints}), among)
 
 
@@ -94,9 +94,10 @@ class _Among(Choice):
         return ref in self.refs
 
 
-def tolerates_by_key(workload: Workload, taint: Taint) -> bool:
-    """A toleration that names the taint shows that someone chose it. A wildcard does not."""
-    return any(each.key and matches(each, taint) for each in workload.template.spec.tolerations)
+def tolerates_by_key(snapshot: Snapshot, workload: Workload, taint: Taint) -> bool:
+    """Someone chose that it stays under the taint: the admission policy would keep it so, with no change made."""
+    unchanged = Step(Change(str(workload.ref), "skipped", ""), workload)
+    return bool(keeps(Plan(snapshot, (unchanged,), lambda _, step: step), taint))
 
 
 def plan_restoring(

@@ -9,7 +9,7 @@ import gc
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -26,6 +26,7 @@ from tolerate.guard.events import Events
 from tolerate.guard.mirror import Mirror
 from tolerate.guard.pacing import Pacing
 from tolerate.guard.tasks import Tasks
+from tolerate.guard.undoing import Undone
 from tolerate.model.base import Object, Ref
 from tolerate.model.controllers import Controller
 from tolerate.model.nodes import Node
@@ -50,6 +51,7 @@ class Case:
     """What is remembered of one system workload."""
 
     uid: str
+    taints: Taints = ()
     # The taints that its template has been seen to tolerate by their keys.
     had: set[Taint] = field(default_factory=set)
     pacing: Pacing = field(default_factory=Pacing)
@@ -71,6 +73,7 @@ class Keeper:
         self._resync_at = self._rested_at = 0.0
         self._jobs, self._surveying = 0, False
         self._to_survey: dict[Ref, Case] = {}
+        self._undone = Undone(duty.taints)
         # Learnt before any watch starts, so that no strip can come first.
         for namespace in duty.taints_in:
             self._open_cases(namespace)
@@ -86,6 +89,8 @@ class Keeper:
                 if new.active and lacking(new.spec.tolerations, taints):
                     self._inbox.put(partial(self._pod_exposed, new))
             elif not isinstance(item, Pod):
+                # Not by message, or a review could see the change before it knew who had made it.
+                self._undone.notice(old, new)
                 same_spec = isinstance(old, Controller) and isinstance(new, Controller) and old.spec == new.spec
                 self._inbox.put(partial(self._review_in, item.namespace, _GATHER_PODS if same_spec else 0))
 
@@ -99,7 +104,8 @@ class Keeper:
                 self._review(namespace)
             if self._to_survey and not self._surveying:
                 cases, self._to_survey, self._surveying = self._to_survey, {}, True
-                self._start(cases, partial(self._survey, cases), survey=True)
+                wanted = {ref: case.taints for ref, case in cases.items() if case.taints}
+                self._start(cases, partial(self._survey, wanted), survey=True)
         # A change in place must not be left half made.
         while self._jobs and not self._tasks.fault:
             self._read_inbox(time.monotonic() + 0.2)
@@ -140,7 +146,8 @@ class Keeper:
             case = known.get(workload.ref) or Case(workload.metadata.uid)
             if case.uid != workload.metadata.uid:
                 case.uid, case.pacing.generation = workload.metadata.uid, 0
-            case.had.update(taint for taint in self._duty.taints_in[namespace] if tolerates_by_key(workload, taint))
+            case.taints = self._undone.wanted(case.uid, self._duty.taints_in[namespace])
+            case.had.update(taint for taint in case.taints if tolerates_by_key(snapshot, workload, taint))
             cases[workload.ref] = case
             makers.update([workload.ref.name], (child.name for child in workload.children))
         self._cases[namespace], self._makers[namespace] = cases, makers
@@ -150,11 +157,11 @@ class Keeper:
         snapshot, roles = self._open_cases(namespace)
         for ref, case in self._cases[namespace].items():
             workload, now = snapshot.workloads[ref], time.monotonic()
-            exposed = [taint for taint in self._duty.taints_in[namespace] if not is_safe_from(workload, taint)]
+            exposed = [taint for taint in case.taints if not is_safe_from(workload, taint)]
             if case.busy:
                 continue
             # Every change looks unfinished while it is being made, so those are left to the next resync.
-            if not exposed and not (case.planned_as is None and is_unfinished(workload)):
+            if not exposed and not (case.taints and case.planned_as is None and is_unfinished(workload)):
                 case.planned_as = "safe"
                 case.pacing.note_result(False, now)
                 continue
@@ -201,9 +208,9 @@ class Keeper:
     def _restore(self, plan: Callable[[], Plan]) -> list[Step]:
         return self._apply([plan()])
 
-    def _survey(self, refs: Collection[Ref]) -> list[Step]:
+    def _survey(self, wanted: dict[Ref, Taints]) -> list[Step]:
         metrics.SURVEYS.inc()
-        return self._apply(self._duty.survey(self._mirror.snapshot(), refs))
+        return self._apply(self._duty.survey(self._mirror.snapshot(), wanted))
 
     def _apply(self, plans: Iterable[Plan]) -> list[Step]:
         steps = []

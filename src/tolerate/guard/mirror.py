@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
-from threading import Lock
+from threading import Event, Lock
 from typing import Any, TypeVar
 
 import msgspec
@@ -20,7 +20,7 @@ from tolerate.model.kinds import IMPACT_KINDS
 from tolerate.model.snapshot import Snapshot
 
 K = TypeVar("K", bound=Object)
-# Told of an object before and after a change; None where it did not exist. It must not block.
+# Told of an object before and after a change; None where it did not exist. It must not block or take a snapshot.
 Listener = Callable[[Any, Any], None]
 
 _LONGEST_PAUSE = 1
@@ -62,8 +62,10 @@ class Mirror:
         self._broken_since: dict[type[Object], float] = {}
         self._listeners: list[Listener] = []
 
-    def load(self) -> None:
+    def load(self, stop: Event) -> None:
         for kind in self._objects:
+            if stop.is_set():
+                return
             try:
                 self._list(kind)
             except ApiError as error:
@@ -159,8 +161,9 @@ class Mirror:
                 del space[item.name]
             if not space:
                 del self._objects[kind][item.namespace]
-        # A deletion carries the object's last state, which may be the only news of why it went.
-        self._tell([(old, item), (item, None)] if gone else [(old, item)])
+            # Told under the lock, so that no snapshot shows a change before the listeners know of it.
+            # A deletion carries the object's last state, which may be the only news of why it went.
+            self._tell([(old, item), (item, None)] if gone else [(old, item)])
 
     def _tell(self, changes: Iterable[tuple[Object | None, Object | None]]) -> None:
         for old, new in changes:

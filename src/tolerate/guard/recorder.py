@@ -3,7 +3,6 @@
 import math
 import time
 from collections import deque
-from datetime import timedelta
 from threading import Event, Lock
 from typing import NamedTuple
 
@@ -42,11 +41,8 @@ class Recorder:
         self._replaced: deque[tuple[float, Ref, Tolerations]] = deque(maxlen=256)
         # When the newest DaemonSet pods appeared, by uid. What ended before that cannot have removed them.
         self._born: dict[str, float] = {}
-        snapshot = mirror.snapshot()
-        self._spans = {node.name: dict.fromkeys(node.taints, Span()) for node in snapshot.nodes}
-        for pod in snapshot.pods:
-            if _deleted_for_a_taint(pod):
-                self._pod_changed(None, pod)
+        # Pods that are going already are left out: the taint that did it may have gone, and another be there now.
+        self._spans = {node.name: dict.fromkeys(node.taints, Span()) for node in mirror.snapshot("").nodes}
 
     def notice(self, old: Object | None, new: Object | None) -> None:
         if isinstance(new, Pod):
@@ -56,6 +52,8 @@ class Recorder:
             self._pod_changed(old if isinstance(old, Pod) else None, new)
         elif isinstance(new, Node):
             self._node_changed(old.taints if isinstance(old, Node) else (), new)
+        elif isinstance(old, Node):
+            self._node_gone(old)
         elif isinstance(old, DaemonSet) and isinstance(new, DaemonSet) and _tolerations(old) != _tolerations(new):
             self._replaced.append((time.monotonic(), old.ref, _tolerations(old)))
 
@@ -86,6 +84,13 @@ class Recorder:
                 node=node.name,
                 warning=False,
             )
+
+    def _node_gone(self, node: Node) -> None:
+        """Its taints go with it, since a new node may take its name."""
+        with self._lock:
+            spans = self._spans.get(node.name, {})
+            for taint in spans.keys() & node.taints:
+                spans[taint] = spans[taint]._replace(removed=time.monotonic())
 
     def _pod_changed(self, old: Pod | None, pod: Pod) -> None:
         # Only the moment when it starts to go counts: a taint that lands on a Terminating pod ended nothing.
@@ -155,8 +160,9 @@ def _deleted_for_a_taint(pod: Pod) -> bool:
     if metadata.deletion_timestamp is None or _disruption(pod) != "DeletionByTaintManager":
         return False
     marked = condition(pod.status.conditions, "DisruptionTarget").last_transition_time
-    deleted = metadata.deletion_timestamp - timedelta(seconds=metadata.deletion_grace_period_seconds or 0)
-    return marked is None or marked <= deleted + timedelta(seconds=LAG)
+    # In seconds, since a pod may ask for a grace period that no date can hold.
+    deleted = metadata.deletion_timestamp.timestamp() - (metadata.deletion_grace_period_seconds or 0)
+    return marked is None or marked.timestamp() <= deleted + LAG
 
 
 def _deleted_without_a_mark(pod: Pod) -> bool:

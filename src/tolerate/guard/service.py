@@ -30,7 +30,10 @@ def guard(api: Api, orders: Orders, address: Address | None, stop: Event) -> Non
     metrics.IN_TOUCH.set_function(ready)
     with serving(address, {"/readyz": ready, "/healthz": lambda: mirror.out_of_touch() < _UNHEALTHY_AFTER}) as url:
         log.info(f"Serving /metrics, /healthz and /readyz on {url}")
-        mirror.load()
+        mirror.load(stop)
+        if stop.is_set():
+            log.info("Stopped.")
+            return
         duty, events = _take_up(orders, mirror.snapshot()), Events(api, tasks)
         keeper, recorder = Keeper(api, mirror, duty, events, tasks), Recorder(mirror, events)
         mirror.follow(tasks, keeper.notice, recorder.notice)

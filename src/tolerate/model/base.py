@@ -8,7 +8,12 @@ from msgspec import field
 
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
 Labels = dict[str, str]
-QUANTITY = r"^\s*([+-]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?\s*$"
+# The API server stores any number of digits. Those left out of the two groups would be costly to work with, and without
+# them an amount is still more than any node has, or less than a thousandth.
+QUANTITY = (
+    r"^\s*(?:\+?0+(?=[0-9]))?+([+-]?(?:[0-9]{1,30}+(?:\.[0-9]{0,30}+)?|\.[0-9]{1,30}+))[0-9]*+"
+    r"([KMGTPE]i|[numkMGTPE]|[eE][+-]?0{0,30}(?:1[0-9]{2}|[0-9]{1,2}))?(?:(?<=[0-9])[0-9]*+)?\s*$"
+)
 Quantity = Annotated[str, msgspec.Meta(pattern=QUANTITY)] | int | float
 
 FIELD_MANAGER = "tolerate"

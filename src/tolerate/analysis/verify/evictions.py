@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from tolerate.analysis.verify_workloads import Health, replicas
+from tolerate.analysis.causes.case import Case
+from tolerate.analysis.causes.lives import Lives
+from tolerate.analysis.verify.workloads import Health, replicas
 from tolerate.model.base import Ref, condition
 from tolerate.model.events import Event
 from tolerate.model.findings import Finding, Remedy
@@ -30,8 +32,6 @@ _POD_REASONS = {
     "EvictionByEvictionAPI": "a drain or another eviction request",
     "PreemptionByScheduler": "preemption",
 }
-# A generated name is a prefix, cut to this length, and five random characters.
-_LONGEST_PREFIX = 58
 
 
 class _Trace(NamedTuple):
@@ -49,9 +49,12 @@ def recent_evictions(health: Health, namespace: str | None) -> tuple[PastEvictio
         if namespace in (None, trace.pod.namespace):
             first = merged.get(trace.pod, trace)
             merged[trace.pod] = first._replace(node=first.node or trace.node, time=first.time or trace.time)
-    makers, losses, found = _Makers(snapshot), _Losses(health), []
+    if not merged:
+        return ()
+    case = Case(snapshot)
+    lives, losses, found = Lives(case), _Losses(health), []
     for trace in merged.values():
-        workload = makers.of(trace.pod)
+        workload = _maker(case, lives, trace.pod)
         lost = workload is not None and workload.ref in health.system and losses.lacks(workload, trace.node)
         maker = str(workload.ref) if workload else None
         found.append(PastEviction(str(trace.pod), maker, trace.node or None, trace.time, trace.cause, lost))
@@ -95,29 +98,11 @@ def _traces(snapshot: Snapshot) -> Iterator[_Trace]:
                 yield _Trace(pod.ref, pod.spec.node_name, mark.last_transition_time, cause)
 
 
-class _Makers:
-    """Finds the workload of a pod that may be gone, from the way in which controllers name pods."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._workloads = snapshot.workloads
-        self._by_pod: dict[tuple[str, str], Workload] = {}
-        self._by_prefix: dict[tuple[str, str], Workload] = {}
-        for ref, workload in snapshot.workloads.items():
-            self._by_pod.update(((ref.namespace, pod.name), workload) for pod in workload.all_pods)
-            direct = [] if ref.kind in ("Deployment", "CronJob", "StatefulSet", "Pod") else [ref.name]
-            for name in direct + [child.name for child in workload.children]:
-                self._by_prefix[ref.namespace, f"{name}-"[:_LONGEST_PREFIX]] = workload
-
-    def of(self, pod: Ref) -> Workload | None:
-        namespace, name = pod.namespace, pod.name
-        stem, _, last = name.rpartition("-")
-        return (
-            self._by_pod.get((namespace, name))
-            or self._by_prefix.get((namespace, name[:-5]))
-            or (self._workloads.get(Ref("StatefulSet", namespace, stem)) if last.isdecimal() else None)
-            # Its ReplicaSet may be gone too.
-            or (self._workloads.get(Ref("Deployment", namespace, stem.rpartition("-")[0])) if len(last) == 5 else None)
-        )
+def _maker(case: Case, lives: Lives, ref: Ref) -> Workload | None:
+    if pod := case.snapshot.get(Pod, ref.name, ref.namespace):
+        return case.workload_of(pod)
+    life = lives.before(ref)
+    return life.workload if life else None
 
 
 class _Losses:

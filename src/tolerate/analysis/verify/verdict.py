@@ -1,4 +1,4 @@
-"""`verify`: whether one cluster works under a taint."""
+"""Every check, put together into one report."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,10 +7,10 @@ from tolerate.analysis.fix import reason_to_tolerate
 from tolerate.analysis.forecast import Forecast
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.scenario import Scenario
-from tolerate.analysis.verify_endpoints import Endpoints
-from tolerate.analysis.verify_evictions import check_evictions, recent_evictions
-from tolerate.analysis.verify_probes import skipped_probes
-from tolerate.analysis.verify_workloads import Health
+from tolerate.analysis.verify.endpoints import Endpoints
+from tolerate.analysis.verify.evictions import check_evictions, recent_evictions
+from tolerate.analysis.verify.probes import skipped_probes
+from tolerate.analysis.verify.workloads import Health
 from tolerate.model.findings import Finding, Remedy, worst_first
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.verification import Check, VerifyReport

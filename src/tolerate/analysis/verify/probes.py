@@ -51,9 +51,8 @@ def _running(pod: Pod) -> bool:
 def _of_workload(snapshot: Snapshot, scenario: Scenario, ref: Ref) -> tuple[Pod | None, None]:
     named = snapshot.get(Pod, ref.name, ref.namespace) if ref.kind == "Pod" else None
     pods = filter(_running, [named] if named else snapshot.workloads[ref].pods)
-    return min(
-        pods, key=lambda p: (not p.ready, p.spec.node_name not in scenario.taints_on, p.name), default=None
-    ), None
+    best = min(pods, key=lambda p: (not p.ready, p.spec.node_name not in scenario.taints_on, p.name), default=None)
+    return best, None
 
 
 def _of_sunk(snapshot: Snapshot) -> tuple[Pod | None, str]:
@@ -78,9 +77,9 @@ def _enter(target: ProbeTarget, run: Run) -> tuple[Status, str]:
 def _look_up(target: ProbeTarget, run: Run) -> tuple[Status, str]:
     resolves: tuple[Status, str] = "passed", f"{_NAME} resolves in {target}."
     nslookup = run(target, "nslookup", _NAME)
-    if nslookup.code == 0:
+    if _found(nslookup):
         return resolves
-    if not _missing(nslookup, "nslookup") and "NXDOMAIN" not in nslookup.stdout + nslookup.stderr:
+    if not _missing(nslookup, "nslookup") and not _denied(nslookup):
         return "failed", f"{_NAME} does not resolve in {target}: {_said(nslookup)}"
     # BusyBox's nslookup leaves out the search domains, so the C library gets the last word.
     getent = run(target, "getent", "hosts", _NAME)
@@ -91,14 +90,25 @@ def _look_up(target: ProbeTarget, run: Run) -> tuple[Status, str]:
         if no_getent:
             return "skipped", f"{target.pod} has neither nslookup nor getent. Name another pod with --probe-pod."
         return "failed", f"{_NAME} does not resolve in {target}: {_said(getent)}"
-    if no_getent and run(target, "nslookup", f"{_NAME}.svc.cluster.local").code == 0:
+    if no_getent and _found(run(target, "nslookup", f"{_NAME}.svc.cluster.local")):
         return resolves
     return "failed", f"{_NAME} does not resolve in {target}: {_said(nslookup)}"
 
 
+def _found(nslookup: Ran) -> bool:
+    """It exits with 0 on an empty answer too, and may deny one record type while it finds another."""
+    return nslookup.code == 0 and ("Name:" in nslookup.stdout or not _denied(nslookup))
+
+
+def _denied(nslookup: Ran) -> bool:
+    """A server answered, but with no address."""
+    return bool(re.search("NXDOMAIN|can't find", nslookup.stdout + nslookup.stderr, re.IGNORECASE))
+
+
 def _missing(ran: Ran, program: str) -> bool:
     said = ran.stdout + ran.stderr
-    named = re.search(rf"\b{program}\W.*(not found|no such file)", said, re.IGNORECASE)
+    # A failure to reach the node quotes the request, in which the program is named too: `?command=true&`.
+    named = re.search(rf"(?<![=\w]){program}\W.*(not found|no such file|cannot find the file)", said, re.IGNORECASE)
     return ran.code in (126, 127) or "executable file not found" in said or bool(named)
 
 

@@ -1,0 +1,33 @@
+"""Tells `tolerate undo` from an owner's upgrade, so that the guard does not put back what was taken away on purpose."""
+
+from tolerate.analysis.owners import holds_ownership
+from tolerate.guard.duty import Taints
+from tolerate.guard.tasks import log
+from tolerate.model.base import Object
+from tolerate.model.controllers import Controller
+from tolerate.model.taints import Taint
+from tolerate.rules.matching import tolerates_for_ever
+
+
+class Undone:
+    def __init__(self, taints: Taints) -> None:
+        self._taints = taints
+        self._left: set[tuple[str, Taint]] = set()
+
+    def notice(self, old: Object | None, new: Object | None) -> None:
+        if not isinstance(old, Controller):
+            return
+        for taint in self._taints:
+            if not isinstance(new, Controller) or _tolerates(new, taint):
+                self._left.discard((old.metadata.uid, taint))
+            # Ownership is released a moment later, so only the write itself shows who made it.
+            elif _tolerates(old, taint) and holds_ownership(new) and not holds_ownership(old):
+                self._left.add((old.metadata.uid, taint))
+                log.info(f"{old.ref}: undo took its toleration for {taint}, so it is left alone until it has it again.")
+
+    def wanted(self, uid: str, taints: Taints) -> Taints:
+        return tuple(taint for taint in taints if (uid, taint) not in self._left)
+
+
+def _tolerates(controller: Controller, taint: Taint) -> bool:
+    return tolerates_for_ever(controller.template.spec.tolerations, taint)
