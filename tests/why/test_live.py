@@ -109,14 +109,15 @@ def test_pending_reasons_agree_with_the_scheduler(cluster, tolerate, seed):
     cluster.kubectl("delete", "pods", "-A", "--field-selector=spec.nodeName=", "--wait=false")
     cluster.settle()
     findings = tolerate("why", "-o", "json").json["findings"]
-    explained = [finding for finding in findings if finding["subject"].startswith("Pod/")]
+    # A controller that still sees the last test's nodes can place a pod that is then rightly evicted.
+    explained = [each for each in findings if each["subject"].startswith("Pod/") and each["code"] != "evicted-by-taint"]
     assert explained
     assert "pending-unexplained" not in {finding["code"] for finding in explained}
     for finding in explained:
         ours = dict.fromkeys(FILTERS, 0)
         for number, reasons in re.findall(r"^(\d+) nodes? \(.*?\): (.*)$", "\n".join(finding["evidence"]), re.M):
             ours[next(theirs for theirs, words in FILTERS.items() if re.search(words, reasons))] += int(number)
-        assert sum(ours.values()) == len(nodes)
+        assert sum(ours.values()) == len(nodes), finding
         assert agree(ours, cluster.get(finding["subject"])), finding
 
 

@@ -4,7 +4,9 @@ import re
 
 from tolerate.analysis.causes.case import Case, Lead, Steps, latest, quote
 from tolerate.analysis.causes.cures import kubectl
+from tolerate.analysis.causes.duties import duty_of
 from tolerate.analysis.causes.lives import Life
+from tolerate.analysis.roles import DEVICE_PLUGIN
 from tolerate.model.base import condition
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
@@ -31,6 +33,8 @@ def not_ready(case: Case, life: Life) -> Steps:
     event = latest(life.events, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady")
     failing = crashed or event or any("BackOff" in state or "Err" in state for state in states)
     text = "Raise its memory limit: it was killed for exceeding it." if out_of_memory else "Read its logs and Events."
+    if crashed and not out_of_memory and life.workload and duty_of(case, life.workload) is DEVICE_PLUGIN:
+        text += " If this node has no such device, give it a nodeSelector: a toleration does not confine it."
     if event and _NO_ADDRESSES.search(event.message):
         text = "Its node or subnet has run out of IP addresses. Free or add some, or lower the node's maxPods."
     yield Diagnosis(

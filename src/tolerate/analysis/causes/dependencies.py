@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from tolerate.analysis import roles
@@ -21,6 +22,7 @@ from tolerate.rules.volumes import claimed_volumes
 _NO_ADDRESS = re.compile(r"network is not ready|\bcni\b|(setup|set up) .*network|assign an IP|NetworkPlugin", re.I)
 _NO_DRIVER = re.compile(r"driver name (\S+) not found|does not contain driver (\S+)")
 _NO_CREDENTIALS = re.compile(r"169\.254\.170\.23|169\.254\.169\.254|credential", re.I)
+_NO_SECRET = re.compile(r'(secret|configmap) "[^"]+" not found')
 _MOUNT_REASONS = ("FailedMount", "FailedAttachVolume")
 _NETWORK_REASONS = ("FailedCreatePodSandBox", "NetworkNotReady")
 
@@ -98,6 +100,9 @@ def _needs(case: Case, life: Life) -> Iterator[Need]:
     starting = pod.status.phase == "Pending"
     if starting:
         yield from _storage(case, life)
+        if absent := _NO_SECRET.search(said):
+            makers = _waiting_set_up_jobs(case).get(pod.namespace, ())
+            yield from (Need(job, f"lacks a {absent[1]} that a Job seems meant to make") for job in makers)
     if not pod.spec.host_network:
         networks, stuck = doing(case, roles.POD_NETWORK), starting and bool(_NO_ADDRESS.search(said))
         if stuck and not networks:
@@ -114,6 +119,17 @@ def _needs(case: Case, life: Life) -> Iterator[Need]:
         servers = doing(case, roles.CLUSTER_DNS)
         servers = servers if all(map(case.is_down, servers)) else []
         yield from (Need(each, "cannot resolve names") for each in local(doing(case, roles.NODE_DNS_CACHE)) + servers)
+
+
+@lru_cache(maxsize=1)
+def _waiting_set_up_jobs(case: Case) -> dict[str, list[Workload]]:
+    """By namespace. A chart often passes tolerations to its main workload, and forgets these."""
+    jobs = (each for ref, each in case.snapshot.workloads.items() if ref.kind == "Job")
+    found: dict[str, list[Workload]] = {}
+    for job in called(jobs, "cert|admission|secret|init|setup|bootstrap"):
+        if any(not pod.spec.node_name for pod in job.pods):
+            found.setdefault(job.ref.namespace, []).append(job)
+    return found
 
 
 def _storage(case: Case, life: Life) -> Iterator[Need]:

@@ -5,7 +5,7 @@ import re
 from tolerate.analysis.causes.case import Case, Lead, Steps, clock, latest, quote, timeline
 from tolerate.analysis.causes.cures import follows, kubectl, may_tolerate, tolerate
 from tolerate.analysis.causes.lives import Life, signs_of_drain
-from tolerate.analysis.causes.node_health import is_dead
+from tolerate.analysis.causes.node_health import PRESSURES, is_dead
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
 from tolerate.analysis.causes.timers import timers_on
 from tolerate.model.diagnoses import Certainty, Diagnosis
@@ -32,7 +32,7 @@ def kubelet_eviction(case: Case, life: Life) -> Steps:
     else:
         return
     low = _LOW_ON.search(said)
-    resource = (low[1] or low[2]) if low else "ephemeral-storage"
+    resource = (low[1] or PRESSURES.get(low[2], low[2])) if low else "ephemeral-storage"
     evidence = [f"the kubelet says: {said.strip()[:500]}"]
     for taint in life.node.taints if life.node else ():
         if kind_of(case, taint) == "pressure":
@@ -92,7 +92,9 @@ def preemption(case: Case, life: Life) -> Steps:
     neighbours = case.snapshot.pods_on.get(life.pod.spec.node_name, ()) if life.pod.spec.node_name else ()
     higher = [pod for pod in neighbours if (pod.spec.priority or 0) > priority]
     named = [pod for pod in (*neighbours, *case.snapshot.pods_on.get("", ())) if event and _names(event, pod)]
-    for pod in named or [pod for pod in higher if not case.workload_of(pod).is_daemon_set][:2]:
+    # Every node has DaemonSet pods of a high priority, so only a new one is a suspect.
+    suspects = [pod for pod in higher if not case.workload_of(pod).is_daemon_set or _is_newer(pod, life)]
+    for pod in named or suspects[:2]:
         rank = f"priority {pod.spec.priority} ({pod.spec.priority_class_name or 'no class'})"
         evidence.append(f"{pod.ref} {'took its place' if named else 'runs there'}, with {rank} against its {priority}")
     yield Diagnosis(
@@ -103,6 +105,11 @@ def preemption(case: Case, life: Life) -> Steps:
         evidence=tuple(evidence),
         remedy=Remedy("add-nodes", life.owner, f"Add capacity, or give it a higher PriorityClass. {_NO_CURE}"),
     )
+
+
+def _is_newer(pod: Pod, life: Life) -> bool:
+    born = pod.metadata.creation_timestamp
+    return bool(born and life.bound_at and born > life.bound_at)
 
 
 def _names(event: Event, pod: Pod) -> bool:

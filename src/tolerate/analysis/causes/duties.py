@@ -11,6 +11,7 @@ from functools import lru_cache
 from tolerate.analysis import roles
 from tolerate.analysis.causes.case import Case
 from tolerate.analysis.causes.taint_kinds import NO_NETWORK, UNINITIALIZED, kind_of
+from tolerate.analysis.namesakes import likeness, may_remove, names_of
 from tolerate.analysis.roles import Role
 from tolerate.model.taints import NOT_READY, Taint
 from tolerate.model.workloads import Workload
@@ -30,13 +31,6 @@ _ON_EACH_NODE = (roles.POD_NETWORK, roles.SERVICE_ROUTING, roles.NODE_DNS_CACHE,
 BASICS = (roles.POD_NETWORK, roles.SERVICE_ROUTING, roles.NODE_DNS_CACHE)
 _CLOUD_CONTROLLER = r"cloud-controller|cloud-provider|cloud-node-manager|\bccm\b|\bcpi\b"
 _NETWORK_OPERATOR = r"(tigera|calico|cilium|network|cni)-operator"
-_COMMON = frozenset(
-    re.findall(
-        r"\w+",
-        "node nodes agent not ready notready startup start taint com org net dev k8s kubernetes example aws csi "
-        "cluster autoscaler readiness uninitialized initializing unregistered",
-    )
-)
 
 
 def duty_of(case: Case, workload: Workload) -> Role | None:
@@ -44,7 +38,7 @@ def duty_of(case: Case, workload: Workload) -> Role | None:
     if role in _WORDS:
         return role
     for duty, words in _WORDS.items():
-        if workload.is_daemon_set == (duty in _ON_EACH_NODE) and re.search(words, _names(workload)):
+        if workload.is_daemon_set == (duty in _ON_EACH_NODE) and re.search(words, names_of(workload)):
             return duty
     return role
 
@@ -56,7 +50,7 @@ def doing(case: Case, duty: Role) -> list[Workload]:
 
 
 def called(workloads: Iterable[Workload], pattern: str) -> list[Workload]:
-    return [workload for workload in workloads if re.search(pattern, _names(workload))]
+    return [workload for workload in workloads if re.search(pattern, names_of(workload))]
 
 
 def serving(workloads: Iterable[Workload], name: str) -> list[Workload]:
@@ -64,8 +58,7 @@ def serving(workloads: Iterable[Workload], name: str) -> list[Workload]:
     texts = {workload: _mentions(workload) for workload in workloads}
     if exact := [workload for workload, text in texts.items() if name.lower() in text]:
         return exact
-    words = {word for word in re.findall(r"[a-z0-9]{3,}", name.lower()) if word not in _COMMON}
-    scores = {workload: len(words & set(re.findall(r"[a-z0-9]+", _names(workload)))) for workload in texts}
+    scores = {workload: likeness(workload, name) for workload in texts}
     return [workload for workload, score in scores.items() if score and score == max(scores.values())]
 
 
@@ -85,7 +78,7 @@ def removers(case: Case, taint: Taint) -> list[Workload]:
         return []
     agents = serving(case.daemon_sets, taint.key.partition("/")[0]) if ".csi." in taint.key else []
     agents = agents or serving(case.daemon_sets, taint.key)
-    agents = agents or [w for w in case.daemon_sets if any(t.key == taint.key for t in w.template.spec.tolerations)]
+    agents = agents or [w for w in case.daemon_sets if may_remove(w, taint)]
     if not agents and re.search("cni|cilium|network|csi|agent-not-ready", taint.key):
         agents = doing(case, roles.CSI_NODE if "csi" in taint.key else roles.POD_NETWORK)
     central = [w for w in called(everything, r"operator|istiod|karpenter") if not w.is_daemon_set]
@@ -96,11 +89,6 @@ def starts_nodes(case: Case, workload: Workload, taints: Iterable[Taint]) -> boo
     """It must run on a node that is not ready yet, or that node never will be."""
     basic = workload.is_daemon_set and duty_of(case, workload) in (roles.POD_NETWORK, roles.SERVICE_ROUTING)
     return basic or any(workload in removers(case, taint) for taint in taints)
-
-
-def _names(workload: Workload) -> str:
-    images = (container.image.rpartition("/")[2] for container in workload.template.spec.containers)
-    return " ".join([workload.ref.name, *images]).lower()
 
 
 def _mentions(workload: Workload) -> str:

@@ -15,6 +15,7 @@ from tolerate.model.base import Condition, Metadata, Ref, condition
 from tolerate.model.events import Event
 from tolerate.model.nodes import Node
 from tolerate.model.pods import Pod, PodSpec
+from tolerate.model.taints import CORDON
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import new_pod
 
@@ -188,7 +189,8 @@ def signs_of_drain(case: Case, life: Life) -> tuple[str, ...]:
     taints = [
         taint for taint in (life.node.scheduling_taints if life.node else ()) if kind_of(case, taint) == "draining"
     ]
-    return (*quote(latest(recent, *_DRAINS)), *(f"the node has the taint {taint}" for taint in taints))
+    marks = (f"the node {'is cordoned, and ' * (taint == CORDON)}has the taint {taint}" for taint in taints)
+    return (*quote(latest(recent, *_DRAINS)), *marks)
 
 
 def _is_about(event: Event, pod: Pod) -> bool:

@@ -19,7 +19,7 @@ from tolerate.rules.admission import daemon_spec
 from tolerate.rules.selecting import selects
 
 _NETWORK = re.compile(r"network ?plugin|\bcni\b|NetworkReady=false", re.I)
-_PRESSURES = {"DiskPressure": "disk (ephemeral-storage)", "MemoryPressure": "memory", "PIDPressure": "process IDs"}
+PRESSURES = {"DiskPressure": "disk (ephemeral-storage)", "MemoryPressure": "memory", "PIDPressure": "process IDs"}
 # A node that is younger than this is still expected to have its start-up taints.
 _START_UP_SECONDS = 120
 _SCALE_DOWN_SECONDS = 1800
@@ -151,10 +151,10 @@ def _waiting_for(case: Case, node: Node, taint: Taint) -> Steps:
 
 
 def _pressure(case: Case, node: Node) -> Steps:
-    short = [kind for kind in _PRESSURES if condition(node.status.conditions, kind).status == "True"]
+    short = [kind for kind in PRESSURES if condition(node.status.conditions, kind).status == "True"]
     taints = _taints(case, node, "pressure")
     if short or taints:
-        what = some([_PRESSURES[kind] for kind in short]) or "resources"
+        what = some([PRESSURES[kind] for kind in short]) or "resources"
         text = f"Free or add {what}. The taint goes by itself, and a pod that tolerated it would be evicted."
         yield Diagnosis(
             code="node-pressure",

@@ -115,7 +115,9 @@ def cure(case: Case, life: Life, timer: Timer) -> Remedy:
     workload, taint = life.workload, timer.taint
     if passes(case, taint):
         text = follows(life.owner, f"node {life.node_name}").text
-        if timer.toleration:
+        if timer.toleration and life.node and life.node.ready and taint not in life.node.taints:
+            text = f"Find out why {life.node_name} was away. To outlast such an outage, raise tolerationSeconds."
+        elif timer.toleration:
             text = (
                 f"Put node {life.node_name} right. For quicker failover, lower tolerationSeconds or run more replicas."
             )
