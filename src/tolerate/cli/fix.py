@@ -13,6 +13,7 @@ from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
 from tolerate.model.errors import InputError
 from tolerate.model.taints import Taint
+from tolerate.model.wording import some
 from tolerate.report.changes import render_changes
 
 
@@ -48,9 +49,7 @@ def command(
       tolerate fix --add nodepool.yaml
       tolerate fix gpu=true:NoSchedule --only ds/shipper -n logging --yes
     """
-    if not (taints or nodes.change.pools):
-        raise InputError("Name a TAINT to tolerate, such as sunk, or a tainted pool with --add.")
-    taints = taints or nodes.pool_taints
+    taints = taints or _taints_of_pools(nodes)
     keeping = Keeping(taints, changing, eks, source)
     snapshot = replace(changing, dry_run=True).read(source) if exporting.wanted else keeping.read()
     scenario = nodes.scenario(snapshot, taints)
@@ -60,3 +59,17 @@ def command(
     plan = keeping.plan_fix(plan, policy=not no_policy)
     changing.confirm(plan, source, output)
     output.finish(keeping.fix(plan).report(), render_changes, source)
+
+
+def _taints_of_pools(nodes: Nodes) -> tuple[Taint, ...]:
+    if not nodes.change.pools:
+        raise InputError("Name a TAINT to tolerate, such as sunk, or a tainted pool with --add.")
+    if not nodes.pool_taints:
+        pools = some([str(pool.ref) for pool in nodes.change.pools])
+        raise InputError(
+            f"No taint keeps pods off {pools}, so there is nothing to tolerate. "
+            "To see what else the change breaks, give the same flags to tolerate check."
+        )
+    # With -l or --node, a pool's taints would be put on those nodes, and not on the pool.
+    nodes.require_taints(())
+    return nodes.pool_taints
