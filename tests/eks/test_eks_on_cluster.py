@@ -137,15 +137,12 @@ def test_no_update_starts_where_a_rollout_would_lose_a_pod(cluster, eks):
     assert eks.requests("UpdateAddon") == [] and cluster.uids() == pods
 
 
-def test_a_workload_that_undo_refuses_stays_in_its_add_on(cluster, eks):
+def test_a_refused_undo_and_one_without_eks_leave_the_add_on_to_a_later_one(policy_cluster, eks):
     eks.change("fix", "sunk")
-    cluster.taint()
+    policy_cluster.taint()
     assert results(eks.change("undo", "sunk", code=1)) == {"coredns": "skipped"}
     assert eks.values("coredns")["tolerations"] == [OURS, CRITICAL]
-
-
-def test_undo_without_eks_warns_and_a_later_one_finishes(policy_cluster, eks):
-    eks.change("fix", "sunk")
+    policy_cluster.untaint()
     report = policy_cluster.tolerate("undo", "sunk", "--yes", "-o", "json").json
     assert [f["code"] for f in report["findings"]] == ["addon-still-configured"]
     assert results(eks.change("undo", "sunk")) == {"coredns": "patched"}

@@ -1,5 +1,4 @@
 import pytest
-import yaml
 
 from tolerate.analysis.addon_edits import configuring, restoring
 from tolerate.analysis.addons import AddonPart, with_setting
@@ -52,7 +51,7 @@ def test_values_keep_their_form_through_a_change_and_back(text):
     old = parse(text, "addon")
     new = with_setting(old, ("node", "tolerations"), [{"key": "y", "value": "true"}])
     changed = rewrite(text, old, new)
-    assert yaml.safe_load(changed) == new
+    assert parse(changed, "addon") == new
     assert rewrite(changed, new, old) == text
 
 

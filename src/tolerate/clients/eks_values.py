@@ -21,13 +21,22 @@ _JSON_STYLES: tuple[dict[str, Any], ...] = ({"separators": (",", ":")}, {}, {"in
 _SHORTEST_SECRET = 4
 
 
+class _Loader(yaml.SafeLoader):
+    """Kubernetes' YAML has no dates and no base-60 numbers: `2026-01-01` and `12:30` are text."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        tag: str = super().resolve(kind, value, implicit)
+        is_text = tag.endswith(":timestamp") or (kind is yaml.ScalarNode and ":" in value)
+        return self.DEFAULT_SCALAR_TAG if is_text else tag
+
+
 def parse(text: str, addon: str) -> Values:
     values: object = False
     try:
         values = json.loads(text)
     except ValueError:
         with suppress(yaml.YAMLError, ValueError):
-            values = yaml.safe_load(text)
+            values = yaml.load(text, _Loader)
     if not isinstance(values, dict | None):
         raise NoAnswerError(f"The configuration values of the add-on {addon} are not a JSON or YAML object.")
     return values or {}
