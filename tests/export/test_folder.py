@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.exports import from_chart
-from tests.support.objects import daemonset
+from tests.support.objects import LOCK_TOLERATION, daemonset, deployment
 
 TWO = [from_chart(daemonset("logs"), "fluent-bit", "logs"), daemonset("agent")]
 
@@ -16,6 +16,28 @@ def test_its_own_files_are_replaced(export):
     runs = [("fix", "sunk"), ("fix", "sunk"), ("fix", "gpu:NoExecute")]
     states = [export("kustomize", TWO, command=command)["files"][0]["state"] for command in runs]
     assert states == ["new", "unchanged", "replaced"]
+
+
+@pytest.mark.parametrize("form", ["kustomize", "pulumi"])
+def test_it_says_what_a_replacement_no_longer_covers(export, form):
+    def warnings(manifests, *arguments):
+        return [each["message"] for each in export(form, manifests, command=("fix", *arguments))["findings"]]
+
+    assert warnings(TWO, "sunk") == warnings(TWO, "sunk") == []
+    (narrowed,) = warnings(TWO, "sunk", "--only", "ds/agent")
+    assert narrowed.endswith("no longer covers DaemonSet/default/logs for sunk.")
+    # Once the earlier export is applied, its entry is part of the list that the next one keeps.
+    assert warnings(daemonset("agent", tolerations=[LOCK_TOLERATION]), "gpu:NoSchedule") == []
+    (other_taint,) = warnings(daemonset("agent"), "sunk")
+    assert "DaemonSet/default/agent for gpu:NoSchedule" in other_taint
+
+
+def test_an_export_of_spread_never_replaces_one_of_fix(export, invoke, dump, out):
+    export("kustomize", TWO)
+    before = contents(out)
+    result = invoke("spread", "deploy/web", "-f", dump(deployment("web", 2)), "--export", "kustomize", "--dir", out)
+    assert (result.exit_code, contents(out)) == (2, before)
+    assert "the tolerations that it sets would be lost" in result.stderr
 
 
 @pytest.mark.parametrize("whose", ["another's", "edited", "a link"])

@@ -80,6 +80,15 @@ def test_auto_covers_all_that_fix_plans_for_the_corpus(export, corpus):
             id="so do those of a chart under an unknown umbrella",
         ),
         pytest.param(
+            [
+                from_chart(daemonset("plugin"), "nvidia-device-plugin", "gpus"),
+                from_chart(daemonset("gpus-node-feature-discovery-worker"), "nfd", "gpus"),
+                from_chart(daemonset("gpus-gpu-feature-discovery"), "gfd", "gpus"),
+            ],
+            {"default.gpus": OURS | {"nfd": {"worker": OURS}}},
+            id="an aliased subchart's go under its alias",
+        ),
+        pytest.param(
             [from_chart(daemonset(name), "aws-ebs-csi-driver", "ebs") for name in ("node", "node-windows")],
             {"default.ebs": {"node": {"tolerateAllTaints": False} | OURS}},
             id="a value that would hide the list is turned off",
@@ -125,11 +134,25 @@ def test_an_operators_workload_names_the_resource_and_field(export, out, form):
     assert not out.exists()
 
 
+def test_the_advice_for_spread_names_nothing_that_keeps_only_tolerations(export):
+    dns = critical("dns", 2, labels={"eks.amazonaws.com/component": "coredns"})
+    (change,) = export("pulumi", dns, command=("spread", "deploy/dns"))["changes"]
+    assert change["toLast"] == "put it in the add-on's configuration with --export eks-addon"
+
+
 def test_a_lifecycle_taint_is_refused_here_too(invoke, dump, out):
     arguments = ["node.kubernetes.io/unschedulable:NoSchedule", "--only", "deploy/web", "-f", dump(deployment("web"))]
     result = invoke("fix", *arguments, "--export", "kustomize", "--dir", out)
     assert (result.exit_code, out.exists()) == (1, False)
     assert "refused" in result.stdout
+
+
+def test_a_workload_that_cannot_be_patched_today_is_exported_without_the_lifecycle_taint(export, out):
+    dns = critical("dns")
+    dns["metadata"]["annotations"] = {"kubectl-tolerate/undo": "unreadable"}
+    export("server-side", dns, command=("fix", "sunk", "node.kubernetes.io/unschedulable:NoSchedule"))
+    (path,) = out.iterdir()
+    assert tolerations_by_ref(documents(path.read_text())) == {"Deployment/default/dns": [LOCK_TOLERATION]}
 
 
 def test_the_text_report(invoke, dump, tmp_path, monkeypatch, snapshot):

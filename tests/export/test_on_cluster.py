@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.exports import AWKWARD_ADDED, AWKWARD_TAINT, critical, succeed
 from tests.support.objects import LOCK_TOLERATION, daemonset, deployment, node, node_affinity, pod_affinity, toleration
+from tolerate.analysis.policy import covered_by
 from tolerate.sandbox import binaries
 
 AGENT, WEB = "DaemonSet/default/agent", "Deployment/default/web"
@@ -43,7 +44,7 @@ def write_chart(folder):
         (folder / "templates" / f"{name}.yaml").write_text(text)
 
 
-@pytest.mark.parametrize("version", ["3.19", "4"])
+@pytest.mark.parametrize("version", ["3.19", pytest.param("4", marks=pytest.mark.tools)])
 def test_helm_upgrade_takes_the_values_and_keeps_the_charts_defaults(cluster, tolerate, out, tmp_path, version):
     home = {f"HELM_{kind}_HOME": str(tmp_path / "helm") for kind in ("CACHE", "CONFIG", "DATA")}
 
@@ -61,6 +62,9 @@ def test_helm_upgrade_takes_the_values_and_keeps_the_charts_defaults(cluster, to
     assert tolerate("check", AWKWARD_TAINT).code == 1
 
     upgrade("fix", AWKWARD_TAINT)
+    assert cluster.writes() == []
+    # The chart still has the podAffinity that this takes off the cluster.
+    assert tolerate("spread", "deploy/certs", "--yes").code == 0
     upgrade("spread", "deploy/certs")
 
     assert cluster.tolerations("Deployment/default/certs") == [AWKWARD_ADDED, TIMED]
@@ -69,7 +73,6 @@ def test_helm_upgrade_takes_the_values_and_keeps_the_charts_defaults(cluster, to
     assert affinity["podAntiAffinity"]
     assert not affinity.get("podAffinity")
     assert tolerate("check", AWKWARD_TAINT).code == 0
-    assert cluster.writes() == []
 
 
 def test_partial_manifests_take_the_list_from_its_owner(cluster, tolerate, out):
@@ -116,6 +119,14 @@ def test_the_policy_puts_the_toleration_into_the_owners_next_upgrade(policy_clus
     cluster.wait_until(upgraded)
     cluster.settle()
     assert tolerate("check", AWKWARD_TAINT).code == 0
+
+
+def test_an_exported_policy_keeps_whom_the_installed_one_covers(policy_cluster, tolerate, out):
+    policy_cluster.create(daemonset("agent"), deployment("web", 0))
+    assert tolerate("fix", "sunk", "--only", WEB, "--yes").code == 0
+    apply(policy_cluster, exported(tolerate, out, "policy", "fix", "sunk", "--only", AGENT))
+    (policy,) = policy_cluster.list("MutatingAdmissionPolicy")
+    assert sorted(map(str, covered_by(policy))) == [AGENT, WEB]
 
 
 def test_a_rollout_that_fix_would_avoid_is_a_warning_and_its_remedy_works(cluster, tolerate, out):

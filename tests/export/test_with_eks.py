@@ -37,6 +37,16 @@ def test_the_current_values_and_the_role_are_kept(export, eks, out, form):
     assert "hidden" not in json.dumps(report)
 
 
+@pytest.mark.parametrize("form", ["eks-addon", "terraform"])
+def test_current_values_that_look_like_dates_and_times_stay_text(export, eks, out, form):
+    text = {"type": "string"}
+    eks.add("coredns", schema(since=text, at=text, tolerations={}), "since: 2026-01-01\nat: 12:30\n")
+    (file,) = export(form, DNS, command=COMMAND)["files"]
+    (path,) = out.iterdir()
+    assert '"2026-01-01"' in path.read_text() and '"12:30"' in path.read_text()
+    assert "look for secrets" in file["how"]
+
+
 @pytest.mark.parametrize(
     ("settings", "said"),
     [

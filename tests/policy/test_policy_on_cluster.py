@@ -2,11 +2,13 @@ import json
 import os
 
 import pytest
+from click.testing import CliRunner
 
 from tests.support import objects as o
 from tests.support.command import run
 from tests.support.policies import await_no_policy
 from tolerate.analysis.policy import API_VERSIONS, covered_by, policy_manifests, policy_name
+from tolerate.cli.main import tolerate
 from tolerate.model.base import RECORD_ANNOTATION, Ref
 from tolerate.model.taints import LOCK, Taint, parse_taint
 from tolerate.sandbox import binaries
@@ -216,14 +218,15 @@ def test_the_text_of_a_plan_and_of_its_undo(box, snapshot):
     assert box.tolerate("undo", "sunk", "--dry-run").stdout == snapshot
 
 
-def test_a_lost_binding_is_put_back_and_one_that_does_nothing_is_reported(box):
+def test_a_lost_binding_is_put_back_and_one_that_does_nothing_is_reported(box, monkeypatch):
     box.create(agent())
     change(box, "fix", "sunk")
     box.delete(BINDING)
     assert change(box, "fix", "sunk")["policies"][0]["result"] == "patched"
     box.patch(BINDING, {"spec": {"policyName": "another"}})
     box.create(agent("other"))
-    report = change(box, "fix", "sunk")
+    monkeypatch.setattr("tolerate.apply.policy._PATIENCE", 0.3)
+    report = json.loads(CliRunner(env=box.env).invoke(tolerate, ["fix", "sunk", "--yes", "-o", "json"]).stdout)
     assert [f["code"] for f in report["findings"]] == ["policy-unproven"]
     assert not any(each["lasts"] for each in report["changes"])
 

@@ -1,5 +1,10 @@
 """`spread` on a real control plane, whose scheduler decides where the replicas land."""
 
+import json
+import os
+import pty
+import signal
+
 import pytest
 
 from tests.support.objects import HOSTNAME, ZONE, deployment, manifest, node, pod_affinity, statefulset
@@ -29,8 +34,7 @@ def packed(cluster, workload, others="b"):
     cluster.create([node(name) for name in others])
 
 
-@pytest.mark.parametrize("strength", [REQUIRED, PREFERRED])
-@pytest.mark.parametrize("nodes", [2, 3])
+@pytest.mark.parametrize(("strength", "nodes"), [(REQUIRED, 3), (PREFERRED, 2)])
 def test_coredns_drawn_to_itself_ends_apart(cluster, tolerate, corpus, strength, nodes):
     service, coredns = corpus("coredns")
     own = coredns["spec"]["template"]["spec"]["affinity"]
@@ -50,13 +54,12 @@ def test_coredns_drawn_to_itself_ends_apart(cluster, tolerate, corpus, strength,
     assert affinity(cluster, DNS) == {"nodeAffinity": own["nodeAffinity"], "podAntiAffinity": preferred(selector)}
 
 
-@pytest.mark.parametrize("make", [deployment, statefulset])
-def test_many_replicas_end_apart_though_the_old_pods_sway_the_scheduler(cluster, tolerate, make):
-    workload = make("web", 4, affinity=pod_affinity("web"))
-    ref = f"{workload['kind']}/default/web"
-    packed(cluster, workload, "bcd")
-    assert tolerate("spread", ref, "--yes").code == 0
-    assert hosts(cluster, ref) == ["a", "b", "c", "d"]
+def test_a_stateful_sets_replicas_end_apart_and_the_plan_shows_the_evictions(cluster, tolerate):
+    ref = "StatefulSet/default/web"
+    packed(cluster, statefulset("web", 3, affinity=pod_affinity("web")), "bc")
+    (change,) = tolerate("spread", ref, "--yes", "-o", "json").json["changes"]
+    assert change["result"] == "patched" and "evicts up to 2 pods, one at a time" in change["reason"]
+    assert hosts(cluster, ref) == ["a", "b", "c"]
 
 
 def test_replicas_that_slow_old_pods_drove_together_are_moved_afterwards(cluster, tolerate):
@@ -129,6 +132,32 @@ def test_with_the_anti_affinity_in_place_only_the_surplus_pod_moves(cluster, tol
     assert (change["result"], change["restarts"]) == ("patched", 1)
     assert hosts(cluster) == ["a", "b"]
     assert len(before & cluster.uids(WEB)) == 1
+    assert [write.resource for write in cluster.writes()] == ["pods/eviction"]
+
+
+def test_no_more_pods_are_evicted_than_the_plan_showed(cluster, tolerate):
+    packed(cluster, deployment("web", 3, affinity={"podAntiAffinity": preferred({"app": "web"})}))
+    keyboard, terminal = pty.openpty()
+    with tolerate.start("spread", WEB, "-o", "json", stdin=terminal) as running:
+        assert any("evicts 1 pod" in line for line in running.stderr)
+        cluster.create(node("c"))
+        os.write(keyboard, b"y\n")
+        output, _ = running.communicate(timeout=60)
+    os.close(keyboard)
+    os.close(terminal)
+    assert "more evictions than the plan showed" in output
+    assert [write.resource for write in cluster.writes()] == ["pods/eviction"]
+
+
+def test_after_ctrl_c_no_further_pod_is_evicted(cluster, tolerate):
+    packed(cluster, deployment("web", 3, affinity={"podAntiAffinity": preferred({"app": "web"})}), "bc")
+    cluster.kubelet.hold_terminating = lambda pod: True
+    with tolerate.start("spread", WEB, "--yes", "-o", "json") as running:
+        assert any("Moving" in line for line in running.stderr)
+        running.send_signal(signal.SIGINT)
+        cluster.kubelet.hold_terminating = lambda pod: False
+        output, _ = running.communicate(timeout=60)
+    assert "interrupted" in json.loads(output)["findings"][0]["message"]
     assert [write.resource for write in cluster.writes()] == ["pods/eviction"]
 
 

@@ -27,6 +27,13 @@ _TOOLS: dict[Tool, tuple[str, str]] = {
     "kubectl": ("kubectl apply", "put it in the manifest, or over it with --export kustomize"),
     "unknown": ("unknown", "put it where the workload is defined, as with --export kustomize"),
 }
+# Where the above names the admission policy or `fix --eks`, which keep only tolerations.
+_FOR_AFFINITY: dict[Tool, str] = {
+    "eks": "put it in the add-on's configuration with --export eks-addon",
+    "addon-manager": "its source is closed; run spread again after each upgrade",
+    "aks": "its source is closed; run spread again after each upgrade",
+    "terraform": "put it in the resource's pod spec",
+}
 # These reset the whole template, and not only the fields that their source sets.
 _ALWAYS_REVERTING = ("operator", "eks", "addon-manager", "aks")
 
@@ -41,6 +48,9 @@ class Owner(NamedTuple):
     @property
     def to_last(self) -> str:
         return _TOOLS[self.tool][1].format(name=self.name)
+
+    def to_keep(self, field: PodField) -> str:
+        return _FOR_AFFINITY.get(self.tool, self.to_last) if field == "affinity" else self.to_last
 
 
 def owner_of(workload: Workload) -> Owner:

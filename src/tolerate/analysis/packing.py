@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from tolerate.analysis.roles import Roles
+from tolerate.model.base import Ref
 from tolerate.model.controllers import Deployment, ReplicaSet, StatefulSet
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.nodes import Node
@@ -22,6 +23,10 @@ HOSTNAME = "kubernetes.io/hostname"
 
 def has_replicas(workload: Workload) -> bool:
     return isinstance(workload.controller, Deployment | StatefulSet | ReplicaSet)
+
+
+def spread_command(ref: Ref, key: str = HOSTNAME) -> str:
+    return f"tolerate spread {ref}" + ("" if key == HOSTNAME else f" --across {key}")
 
 
 def terms_of(affinity: PodAffinity | None) -> list[PodAffinityTerm]:
@@ -131,4 +136,4 @@ def _only_node(workload: Workload) -> str | None:
 
 
 def _spreading(workload: Workload, text: str) -> Remedy:
-    return Remedy("spread", str(workload.ref), text, f"tolerate spread {workload.ref}")
+    return Remedy("spread", str(workload.ref), text, spread_command(workload.ref))

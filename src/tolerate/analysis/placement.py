@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import asdict
 
-from tolerate.analysis.packing import HOSTNAME, replicas_by_domain
+from tolerate.analysis.packing import HOSTNAME, replicas_by_domain, spread_command
 from tolerate.analysis.spread import domain_noun, follows_template, moves
 from tolerate.model.findings import Finding, Remedy, Value
 from tolerate.model.plans import ChangeReport
@@ -62,8 +62,7 @@ def _still_together(
     movable = obstacle or next(moves(snapshot, workload, key), None)
     if movable:
         cause = obstacle or f"no pod was moved, though another {noun} has room"
-        across = "" if key == HOSTNAME else f" --across {key}"
-        remedy = Remedy("spread", ref, "Run this again to move them.", f"tolerate spread {ref}{across}")
+        remedy = Remedy("spread", ref, "Run this again to move them.", spread_command(workload.ref, key))
     elif not follows_template(workload):
         cause = "its rollouts are paused, partitioned or left to you, so its pods were not replaced"
         remedy = Remedy("review", ref, "Let its pods be replaced from the new template, then run this again.")

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from msgspec.structs import replace
 
+from tolerate.analysis.owners import owner_of
 from tolerate.analysis.packing import HOSTNAME, Terms, has_replicas, replicas_by_domain
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.services import Services
@@ -18,7 +19,6 @@ from tolerate.model.record import Record, RecordError, Spread, read_record
 from tolerate.model.selectors import LabelSelector
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LABEL_KEY
-from tolerate.model.wording import count
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import new_pod, replacement
 from tolerate.rules.nodeindex import NodeIndex, union
@@ -71,7 +71,7 @@ def _spread(maker: StepMaker, workload: Workload, record: Record, key: str, forc
     after = spread_affinity(terms, workload, before, key)
     if after == before:
         if surplus := sum(1 for _ in moves(maker.snapshot, workload, key)):
-            reason = f"it has the anti-affinity already, but replicas share a {noun}; moves {count(surplus, 'pod')}"
+            reason = f"it has the anti-affinity already, but replicas share a {noun}; evicts {_in_turn(surplus)}"
             return maker.bare(workload, "planned", reason).saying(restarts=surplus)
         return maker.nothing_to_do(workload, "already has the anti-affinity")
     slipped = terms.slips(workload, before)
@@ -84,10 +84,22 @@ def _spread(maker: StepMaker, workload: Workload, record: Record, key: str, forc
         replace(record, spread=Spread(after, _restored(before, record.spread))),
         force=force,
     )
-    if step.change.method == "rollout" and step.change.restarts > 1:
+    if most := most_evictions(step):
         # The old pods are still there while the new ones are placed, and can make them land together.
-        step = step.saying(reason=f"{step.change.reason}, then moves any replicas that still share one")
-    return maker.with_lifetime(step, "affinity") if step.planned else step
+        afterwards = f"if replicas still share a {noun} after the rollout, evicts {_in_turn(most)}"
+        step = step.saying(reason=f"{step.change.reason}; {afterwards}")
+    if step.planned:
+        step = maker.with_lifetime(step, "affinity")
+    return step.saying(to_last=owner_of(workload).to_keep("affinity")) if step.change.to_last else step
+
+
+def most_evictions(step: Step) -> int:
+    """What whoever agrees to this step of `spread` agrees to, beyond its rollout."""
+    return max(step.change.restarts - 1, 0) if step.edit else step.change.restarts
+
+
+def _in_turn(most: int) -> str:
+    return "1 pod" if most == 1 else f"up to {most} pods, one at a time"
 
 
 def _unspread(maker: StepMaker, workload: Workload, record: Record) -> Step:

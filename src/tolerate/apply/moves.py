@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from threading import Event
 
 from tolerate.analysis.packing import replicas_by_domain
 from tolerate.analysis.spread import moves
@@ -14,34 +15,45 @@ from tolerate.model.snapshot import Snapshot
 from tolerate.model.workloads import Workload
 from tolerate.rules.rollouts import progress
 
+_INTERRUPTED = "it was interrupted"
+
 
 class StuckError(TolerateError):
     """A pod was evicted, and its replacement did not become ready."""
 
 
 class Mover:
-    def __init__(self, live: Live, read: Callable[[], Snapshot], key: str, say: Callable[[str], None]) -> None:
-        self._live, self._read, self._key, self._say = live, read, key, say
+    def __init__(
+        self, live: Live, read: Callable[[], Snapshot], key: str, say: Callable[[str], None], stop: Event
+    ) -> None:
+        self._live, self._read, self._key, self._say, self._stop = live, read, key, say, stop
         self.moved = 0
 
-    def run(self, snapshot: Snapshot, workload: Workload, timeout: float) -> str | None:
+    def run(self, snapshot: Snapshot, workload: Workload, most: int, timeout: float) -> str | None:
         """Why it stopped while a replica could still be moved; None if none is left to move."""
         deadline = time.monotonic() + timeout
         current = self._live.reread(workload)
         if next(moves(snapshot.replacing(workload.all_pods, current.all_pods), current, self._key), None) is None:
             return None
         if not self._at_rest(workload, deadline):
-            return "not all of its pods were ready, and the old ones gone, within the timeout"
+            late = "not all of its pods were ready, and the old ones gone, within the timeout"
+            return _INTERRUPTED if self._stop.is_set() else late
         # The rollout took time, and a pod is evicted only on fresh word that its replacement fits.
         snapshot = self._read()
         workload = snapshot.workloads.get(workload.ref, workload)
         while pod := next(moves(snapshot, workload, self._key), None):
+            if self._stop.is_set():
+                return _INTERRUPTED
+            if self.moved == most:
+                return "that takes more evictions than the plan showed"
             if time.monotonic() >= deadline:
                 return "the timeout ran out"
             domains = len(replicas_by_domain(snapshot, workload, self._key))
             if refusal := self._evict(pod):
                 return refusal
             rested = self._at_rest(workload, deadline, without=pod)
+            if self._stop.is_set():
+                return _INTERRUPTED
             if rested is None:
                 raise StuckError(f"evicted {pod.name} to move it, but its replacement was not ready in time")
             snapshot, workload = snapshot.replacing(workload.all_pods, rested.all_pods), rested
@@ -76,4 +88,6 @@ class Mover:
             lingers = without and any(pod.metadata.uid == without.metadata.uid for pod in pods)
             if whole and not lingers and progress(now.controller).done:
                 return now
+            if self._stop.is_set():
+                break
         return None

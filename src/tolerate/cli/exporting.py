@@ -42,17 +42,21 @@ class Exporting:
     def wanted(self) -> bool:
         return self.export is not None
 
-    def finish(self, plan: Plan, taints: Sequence[Taint], source: Source, output: Output, eks: EksAccess) -> NoReturn:
+    def finish(
+        self, plan: Plan, taints: Sequence[Taint], source: Source, output: Output, eks: EksAccess, across: str = ""
+    ) -> NoReturn:
         """With no taints, the plan is that of `spread`."""
         from tolerate.export import folder
         from tolerate.export.plan import Export
 
         assert self.export and self.folder
-        context = self._context(plan, source, eks)
+        context = self._context(plan, taints, source, eks, across)
         export = Export(plan, taints, self.export, context)
         formats = list(export.files())
         files = [file for _, file in formats]
         states = folder.states(Path(self.folder), files)
+        outcome = export.outcome()
+        outcome = replace(outcome, findings=(*outcome.findings, *folder.losses(Path(self.folder), files)))
         written = bool(files) and not click.get_current_context().params.get("dry_run")
         if written:
             folder.write(Path(self.folder), files)
@@ -67,17 +71,17 @@ class Exporting:
             )
             for form, file in formats
         )
-        report = ExportReport(**asdict(export.outcome().report()), files=listed, written=written)
+        report = ExportReport(**asdict(outcome.report()), files=listed, written=written)
         output.finish(report, render_export, source)
 
-    def _context(self, plan: Plan, source: Source, eks: EksAccess) -> Context:
+    def _context(self, plan: Plan, taints: Sequence[Taint], source: Source, eks: EksAccess, across: str) -> Context:
         from tolerate.export.entries import Context
-        from tolerate.sources.policies import served_version
+        from tolerate.sources.policies import read_policies
 
         assert self.folder
-        context = Context(plan.snapshot, self.folder)
+        context = Context(plan.snapshot, self.folder, across)
         if self.export == "policy" and not source.files:
-            context = replace(context, policy_version=served_version(source.api))
+            context = replace(context, policies=read_policies(source.api, taints))
         if self.export in ("eks-addon", "terraform", "auto"):
             context = _with_eks(context, plan, source, eks)
         return context

@@ -5,8 +5,8 @@ from msgspec.structs import asdict, replace
 
 from tolerate.analysis.packing import HOSTNAME
 from tolerate.analysis.placement import SpreadReport, with_placement
-from tolerate.analysis.spread import plan_spread, plan_unspread
-from tolerate.cli.changes import Changing, changing_options
+from tolerate.analysis.spread import most_evictions, plan_spread, plan_unspread
+from tolerate.cli.changes import Changing, changing_options, stopping_on_signals
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.exporting import Exporting, export_options
 from tolerate.cli.output import Output, output_options, say
@@ -50,7 +50,7 @@ def command(
     snapshot = changing.read(source)
     workload = snapshot.workloads[source.find(ref, snapshot.workloads)]
     if exporting.wanted:
-        exporting.finish(plan_spread(snapshot, workload.ref, across, force=True), (), source, output, eks)
+        exporting.finish(plan_spread(snapshot, workload.ref, across, force=True), (), source, output, eks, across)
     plan = plan_unspread(snapshot, workload.ref) if undo else plan_spread(snapshot, workload.ref, across)
     (step,) = plan.steps
     if changing.dry_run or not step.planned:
@@ -67,17 +67,17 @@ def _carry_out(plan: Plan, key: str, undo: bool, changing: Changing, source: Sou
 
     deadline = time.monotonic() + changing.timeout
     (step,) = changing.apply(plan, source)
-    workload = plan.steps[0].workload
+    workload, most = plan.steps[0].workload, most_evictions(plan.steps[0])
     assert workload
     live = Live(source.api)
-    mover = Mover(live, lambda: changing.read(source), key, say)
+    mover = Mover(live, lambda: changing.read(source), key, say, changing.stop)
     awaited = step.change.result == "patched" and not undo and not (changing.no_wait and step.edit)
     obstacle = None
     try:
-        # Whoever agreed to a plan without restarts gets none.
-        if awaited and step.change.restarts:
+        if awaited and most and step.change.restarts:
             try:
-                obstacle = mover.run(plan.snapshot, workload, deadline - time.monotonic())
+                with stopping_on_signals(changing.stop):
+                    obstacle = mover.run(plan.snapshot, workload, most, deadline - time.monotonic())
             except StuckError as error:
                 step = step.saying(result="failed", reason=str(error))
             step = step.saying(restarts=mover.moved + (step.change.restarts if step.edit else 0))

@@ -28,10 +28,20 @@ class Chart(NamedTuple):
 
 _DEPLOYMENT, _DAEMON_SET = Chart((Part("Deployment"),)), Chart((Part("DaemonSet"),))
 _EITHER = Chart((Part("DaemonSet"), Part("Deployment")))
+_FEATURE_DISCOVERY = Chart(
+    (
+        Part("DaemonSet", "worker", ("worker",)),
+        Part("Deployment", "master", ("master",)),
+        Part("Deployment", "gc", ("gc",)),
+    )
+)
 
 CHARTS: dict[str, Chart] = {
     "aws-ebs-csi-driver": Chart(
-        (Part("Deployment", "controller", ("controller",)), Part("DaemonSet", "node", switch="tolerateAllTaints"))
+        (
+            Part("Deployment", "controller", ("controller",)),
+            Part("DaemonSet", "node", ("node", "node-windows"), switch="tolerateAllTaints"),
+        )
     ),
     "aws-efa-k8s-device-plugin": _DAEMON_SET,
     "aws-efs-csi-driver": Chart((Part("Deployment", "controller"), Part("DaemonSet", "node"))),
@@ -93,13 +103,9 @@ CHARTS: dict[str, Chart] = {
     ),
     "metrics-server": _DEPLOYMENT,
     "moco": _DEPLOYMENT._replace(aliases=("moco-controller",)),
-    "node-feature-discovery": Chart(
-        (
-            Part("DaemonSet", "worker", ("worker",)),
-            Part("Deployment", "master", ("master",)),
-            Part("Deployment", "gc", ("gc",)),
-        )
-    ),
-    "nvidia-device-plugin": _DAEMON_SET._replace(subcharts=("node-feature-discovery", "nfd")),
+    "node-feature-discovery": _FEATURE_DISCOVERY,
+    # Its alias under nvidia-device-plugin. Helm names an aliased subchart by the alias, in its label too.
+    "nfd": _FEATURE_DISCOVERY,
+    "nvidia-device-plugin": _DAEMON_SET._replace(subcharts=("nfd", "gfd")),
     "prometheus-node-exporter": _DAEMON_SET,
 }

@@ -13,6 +13,7 @@ from tolerate.model.addons import Addon, Values
 MERGE_FIRST = (
     "EKS replaces an add-on's values whole, so these must be merged with its current ones first; --eks does that."
 )
+LOOK_FOR_SECRETS = "It holds the add-on's current values too; look for secrets before you commit it."
 
 
 class AddonValues(NamedTuple):
@@ -69,5 +70,4 @@ def _file(found: AddonValues, context: Context) -> File:
         how = f"{MERGE_FIRST} If the add-on has a role, pass --service-account-role-arn too, or it is dropped."
         return File(name, as_yaml(values), entries, how, shlex.join(words))
     words += ["--service-account-role-arn", current.role_arn] if current.role_arn else []
-    how = "It holds the add-on's current values too; look for secrets before you commit it."
-    return File(name, as_yaml(values), entries, how, shlex.join(words), private=True)
+    return File(name, as_yaml(values), entries, LOOK_FOR_SECRETS, shlex.join(words), private=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -11,8 +11,10 @@ import msgspec
 
 from tolerate.analysis.owners import Owner, owner_of
 from tolerate.model.addons import Addon
+from tolerate.model.base import Ref
 from tolerate.model.controllers import Controller
 from tolerate.model.pods import Affinity
+from tolerate.model.policies import StoredPolicy
 from tolerate.model.record import PodField
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import Taint, Tolerations
@@ -47,12 +49,11 @@ class Entry:
     def value(self) -> Any:
         return plain(self.after)
 
-    @property
-    def overriding(self) -> Any:
+    def overriding(self, *earlier: Affinity | None) -> Any:
         """The value for a tool that merges maps. There, a list that is left out stays, so it is emptied."""
         value = self.value
         if self.field == "affinity":
-            for name in plain(self.before or {}).get("podAffinity", ()):
+            for name in (name for old in (self.before, *earlier) for name in plain(old or {}).get("podAffinity", ())):
                 value.setdefault("podAffinity", {}).setdefault(name, [])
         return value
 
@@ -69,12 +70,14 @@ class Context:
     snapshot: Snapshot
     # The folder as the user gave it, for the commands that are printed.
     folder: str
+    # The node label that `spread` was given.
+    across: str
     # By name; None where EKS was not asked.
     addons: Mapping[str, Installed] | None = None
     # The flags that send `aws eks` to the cluster.
     eks_flags: Sequence[str] = ("--cluster-name", "CLUSTER")
-    # The version of the admission policy that the cluster serves, where that is known.
-    policy_version: str | None = None
+    # Each taint's admission policy, installed or not; none where the cluster is not known to serve them.
+    policies: Sequence[StoredPolicy] = ()
 
     def path(self, name: str) -> str:
         return f"{self.folder.rstrip('/')}/{name}"
@@ -89,6 +92,8 @@ class File(NamedTuple):
     command: str | None = None
     # It holds the user's own settings, which may be secret.
     private: bool = False
+    # The workloads that it goes on covering, beyond its entries.
+    also: Collection[Ref] = ()
 
 
 class Format(Protocol):

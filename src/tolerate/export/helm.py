@@ -11,6 +11,7 @@ from tolerate.export.charts import CHARTS, Part
 from tolerate.export.entries import Context, Document, Entry, File, name_part, plain
 from tolerate.export.releases import Release, chart_of, place_of
 from tolerate.export.spelling import as_yaml
+from tolerate.model.record import read_record
 
 # Where the values go when a controller runs Helm.
 _KEPT_IN = {
@@ -65,9 +66,15 @@ def umbrella_caveat(release: Release) -> str:
     return " The release holds several charts, so each one's values are under its name: mind any alias."
 
 
+def affinity_value(entry: Entry) -> Any:
+    """A podAffinity that `spread` has taken off the cluster is still in the release's values."""
+    spread = read_record(entry.controller.metadata).spread
+    return entry.overriding(spread.before if spread else None)
+
+
 def _value(sharing: list[Entry]) -> Any:
     if sharing[0].field == "affinity":
-        return sharing[0].overriding
+        return affinity_value(sharing[0])
     # Without repeats, or an entry that the chart adds itself would multiply with each export.
     present = tuple(dict.fromkeys(toleration for entry in sharing for toleration in entry.before))
     return plain(tolerating(present, (taint for entry in sharing for taint in entry.taints)))

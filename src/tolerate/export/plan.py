@@ -8,10 +8,11 @@ import msgspec
 
 from tolerate.analysis.addons import addon_of
 from tolerate.analysis.owners import Tool, lasts, owner_of
+from tolerate.analysis.packing import spread_command
 from tolerate.analysis.policy import keeps
 from tolerate.analysis.restarts import Restarts
 from tolerate.analysis.roles import roles_of
-from tolerate.analysis.tolerations import lacking, tolerating
+from tolerate.analysis.tolerations import is_transient, lacking, tolerating
 from tolerate.export import eks_addon, helm, kustomize, policy, pulumi, server_side, terraform
 from tolerate.export.entries import Context, Entry, File, Format
 from tolerate.export.operators import where_to_set
@@ -68,7 +69,8 @@ def entries_of(plan: Plan, taints: Sequence[Taint]) -> list[Entry]:
 def _wants(step: Step, taint: Taint) -> bool:
     if step.change.result == "failed":
         # What stops a patch today, such as a rollout under way, is no reason to leave the source wrong.
-        return not step.change.reason.startswith("refused")
+        allowed = not is_transient(taint) or (step.workload is not None and step.workload.is_daemon_set)
+        return allowed and not step.change.reason.startswith("refused")
     return step.edit is not None and taint in step.protect
 
 
@@ -137,7 +139,7 @@ class Export:
         return step.saying(result="skipped", reason=reason, restarts=0, method=None)
 
     def _covered(self, step: Step, entry: Entry, form: str) -> Step:
-        changed = entry.after != entry.before
+        changed = self._changes(entry, form)
         restarts = len(restarted_by_a_change(entry.workload)) if changed and form != "policy" else 0
         lasting = self._lasts(entry, form)
         return step.saying(
@@ -146,8 +148,14 @@ class Export:
             restarts=restarts,
             method="rollout" if restarts else "direct",
             lasts=lasting,
-            to_last=None if lasting else entry.owner.to_last,
+            to_last=None if lasting else entry.owner.to_keep(entry.field),
         )
+
+    def _changes(self, entry: Entry, form: str) -> bool:
+        """Whether the template will differ. Helm renders an emptied podAffinity as `{}`, and that alone rolls it."""
+        by_helm = form == "helm" or (form == "terraform" and not terraform.is_addon(entry, self._context))
+        emptied = by_helm and entry.field == "affinity" and "podAffinity" in helm.affinity_value(entry)
+        return bool(entry.after != entry.before or (emptied and entry.before.pod_affinity is None))
 
     def _lasts(self, entry: Entry, form: str) -> bool | None:
         if form == "policy" or (form != "server-side" and form in self._owners_formats(entry)):
@@ -172,12 +180,11 @@ class Export:
         restarts, roles = Restarts(snapshot), roles_of(snapshot)
         for ref, form in self._formats.items():
             entry = self._entries[ref]
-            if form == "policy" or entry.after == entry.before:
+            if form == "policy" or not self._changes(entry, form):
                 continue
             template = entry.controller.template
             changed = Template(template.metadata, msgspec.structs.replace(template.spec, **{entry.field: entry.after}))
             if hazard := restarts.hazard(entry.workload, roles.get(ref), changed):
-                taints = " ".join(taint.argument for taint in entry.taints)
                 yield Finding(
                     code="export-rolls-unsafely",
                     severity="warning",
@@ -187,6 +194,13 @@ class Export:
                         "change-in-place",
                         str(ref),
                         "Make the change in place first, once any rollout has ended. The export then restarts nothing.",
-                        f"tolerate fix {taints} --only {ref}" if taints else f"tolerate spread {ref}",
+                        self._live_command(entry),
                     ),
                 )
+
+    def _live_command(self, entry: Entry) -> str:
+        """The command that makes the same change on the cluster."""
+        ref = entry.workload.ref
+        if not entry.taints:
+            return spread_command(ref, self._context.across)
+        return f"tolerate fix {' '.join(taint.argument for taint in entry.taints)} --only {ref}"

@@ -31,7 +31,7 @@ def partial_manifest(entry: Entry) -> Document:
     metadata = {"name": controller.name, "namespace": controller.namespace}
     if controller.metadata.uid:
         metadata["uid"] = controller.metadata.uid
-    spec: Document = nested([*controller.POD_SPEC.strip("/").split("/"), entry.field], entry.overriding)
+    spec: Document = nested([*controller.POD_SPEC.strip("/").split("/"), entry.field], entry.overriding())
     return {"apiVersion": controller.API, "kind": controller.kind, "metadata": metadata} | spec
 
 

@@ -16,15 +16,15 @@ def obstacle(entry: Entry, context: Context) -> str | None:
 
 def files(entries: Sequence[Entry], context: Context) -> list[File]:
     field = entries[0].field
-    addons = list(eks_addon.values_by_addon([each for each in entries if _is_addon(each, context)], context))
-    releases = list(helm.values_by_release([each for each in entries if not _is_addon(each, context)], context))
+    addons = list(eks_addon.values_by_addon([each for each in entries if is_addon(each, context)], context))
+    releases = list(helm.values_by_release([each for each in entries if not is_addon(each, context)], context))
     blocks, how = [], ["Copy it into the module that defines these add-ons and releases."]
     if addons:
         use = f'configuration_values = local.{field}_addon_values["{addons[0].name}"]'
         values = {each.name: f"jsonencode({as_hcl(each.values)})" for each in addons}
         blocks.append(_local(f"{field}_addon_values", "aws_eks_addon", use, values))
         how += [f"In each aws_eks_addon, set its entry, as in {use}."]
-        how += [eks_addon.MERGE_FIRST] if context.addons is None else []
+        how += [eks_addon.MERGE_FIRST if context.addons is None else eks_addon.LOOK_FOR_SECRETS]
     if releases:
         use = f'values = [..., local.{field}_helm_values["NAMESPACE/RELEASE"]]'
         values = {f"{r.namespace}/{r.name}": f"yamlencode({as_hcl(document)})" for r, document, _ in releases}
@@ -36,7 +36,7 @@ def files(entries: Sequence[Entry], context: Context) -> list[File]:
     return [File(f"{field}.tf", body, entries, " ".join(how), "terraform plan", private)]
 
 
-def _is_addon(entry: Entry, context: Context) -> bool:
+def is_addon(entry: Entry, context: Context) -> bool:
     """Some software comes both ways. Unless EKS says that it is an add-on, Helm's marks decide."""
     if eks_addon.obstacle(entry, context):
         return False

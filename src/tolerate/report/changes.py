@@ -52,7 +52,8 @@ def _change(change: Change) -> list[str]:
     reason = change.reason if change.reason.startswith(change.ref) else change.reason[:1].upper() + change.reason[1:]
     if change.result == "failed":
         return lines + text.wrap(reason, "  ")
-    how = f"Rolls {count(change.restarts, 'pod')}" if change.restarts else "No restart"
+    verb = "Rolls" if change.method == "rollout" else "Restarts"
+    how = f"{verb} {count(change.restarts, 'pod')}" if change.restarts else "No restart"
     lines += text.wrap(
         f"{reason}. {'Changed in place, with no restart' if change.method == 'in-place' else how}.", "  "
     )
