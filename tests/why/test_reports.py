@@ -85,3 +85,11 @@ def test_a_dump_that_lacks_what_the_answer_needs(why, subject, objects, kind):
 
 def test_coverage_without_nodes_is_no_answer(dump):
     assert ask("coverage", "-f", dump(o.daemonset("a"))).code == 3
+
+
+def test_coverage_owns_up_to_a_node_that_the_network_does_not_select(dump):
+    network = o.daemonset("cni", host_paths=["/opt/cni/bin"], node_selector={"zone": "y"})
+    result = ask("coverage", "-f", dump(ZONES[:2], running(network, "y-1")))
+    assert result.code == 1
+    assert "Selectors leave 1 node" in result.stdout
+    assert result.stdout.endswith("Next: follow the first remedy.\n")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tolerate.analysis.causes.case import Case, partition
 from tolerate.analysis.causes.gaps import barriers, daemon_loop, gaps, lingering
+from tolerate.analysis.causes.unselected import abandoned
 from tolerate.analysis.scenario import Scenario
 from tolerate.model.controllers import DaemonSet
 from tolerate.model.coverage import Cell, CoverageReport, Gap, NodeGroup, Origin, Pass, Row, State
@@ -59,7 +60,7 @@ def coverage(snapshot: Snapshot, scenario: Scenario, namespace: str | None = Non
     ]
     findings = worst_first(finding for each in daemon_sets for finding in daemon_findings(case, each))
     return CoverageReport(
-        verdict=_verdict(case, len(daemon_sets), len(found)),
+        verdict=_verdict(case, daemon_sets, len(found)),
         scope=scenario.scope,
         groups=tuple(groups.values()),
         matrix=tuple(matrix),
@@ -115,11 +116,16 @@ def _origin(workload: Workload, toleration: Toleration) -> Origin:
     return "own" if toleration.key else "keyless"
 
 
-def _verdict(case: Case, daemon_sets: int, with_gaps: int) -> str:
+def _verdict(case: Case, daemon_sets: list[Workload], with_gaps: int) -> str:
     if not case.index.nodes and case.unseen:
         return "No full answer: no nodes were read."
     opening = f"With {case.scenario.title} in place, taints" if case.scenario.scope else "Taints"
-    return f"{opening} keep {with_gaps or 'none'} of {count(daemon_sets, 'DaemonSet')} off nodes that they select."
+    verdict = (
+        f"{opening} keep {with_gaps or 'none'} of {count(len(daemon_sets), 'DaemonSet')} off nodes that they select."
+    )
+    if bare := union(abandoned(case, each) for each in daemon_sets):
+        verdict += f" Selectors leave {count(bare.bit_count(), 'node')} without a pod network or Service routing."
+    return verdict
 
 
 def _next_command(scenario: Scenario, findings: tuple[Finding, ...], namespace: str | None) -> str | None:

@@ -5,6 +5,7 @@ from itertools import islice
 from tolerate.model.coverage import Cell, CoverageReport
 from tolerate.model.wording import count, some
 from tolerate.report import text
+from tolerate.report.why import next_step
 
 _MOST_GROUPS = 24
 _NAME_WIDTH = 46
@@ -35,7 +36,7 @@ def render_coverage(report: CoverageReport) -> str:
         _legend(report),
         *text.findings(report.findings),
         text.unseen(report),
-        text.command(report.next_command, "Next: ") if report.next_command else ["Next: nothing to fix."],
+        next_step(report),
     )
 
 

@@ -3,22 +3,27 @@
 from msgspec.structs import replace
 
 from tolerate.model.diagnoses import Diagnosis, WhyReport
-from tolerate.model.findings import Finding
+from tolerate.model.findings import Finding, Report
 from tolerate.report import text
 
 
 def render_why(report: WhyReport) -> str:
     faulty = any(finding.severity != "info" for finding in report.findings)
     colour = "red" if report.exit_code() == 1 else "yellow" if faulty or report.unseen else "green"
-    otherwise = (
-        "follow the first remedy." if faulty else "add what was not seen." if report.unseen else "nothing to fix."
-    )
     return text.paragraphs(
         text.wrap(report.verdict, colour=colour, bold=True),
         *text.findings(map(with_certainty, report.findings)),
         text.unseen(report),
-        text.command(report.next_command, "Next: ") if report.next_command else [f"Next: {otherwise}"],
+        next_step(report),
     )
+
+
+def next_step(report: Report) -> list[str]:
+    if report.next_command:
+        return text.command(report.next_command, "Next: ")
+    if any(finding.severity != "info" for finding in report.findings):
+        return ["Next: follow the first remedy."]
+    return ["Next: add what was not seen." if report.unseen else "Next: nothing to fix."]
 
 
 def with_certainty(finding: Finding) -> Finding:
