@@ -6,7 +6,6 @@ import re
 import sys
 from copy import copy
 from importlib import import_module
-from pathlib import Path
 
 import click
 
@@ -92,5 +91,5 @@ def tolerate() -> None:
 def main() -> None:
     # A snapshot is a great many objects and no cycles, so frequent collections would only cost time.
     gc.set_threshold(200_000)
-    as_plugin = Path(sys.argv[0]).name.startswith("kubectl-")
+    as_plugin = sys.argv[0].rpartition(os.sep)[2].startswith("kubectl-")
     tolerate(prog_name=_AS_PLUGIN if as_plugin else "tolerate", complete_var=COMPLETE_VARIABLE)
