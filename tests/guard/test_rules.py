@@ -1,9 +1,13 @@
+from threading import Event
+
 import pytest
 import yaml
 from click.testing import CliRunner
 
 from tolerate.cli.main import tolerate
+from tolerate.guard import service
 from tolerate.guard.blame import Span, culprit
+from tolerate.guard.duty import Orders
 from tolerate.guard.pacing import FREE_REPAIRS, Pacing
 from tolerate.model.taints import Taint, Toleration
 
@@ -46,6 +50,20 @@ def test_waits_double_up_to_a_limit_and_end_once_a_repair_has_held():
         now += waits[-1] + 1
     assert waits == [0] * FREE_REPAIRS + [10, 20, 40, 80, 160, 320, 600, 600]
     assert pacing.note_revert(99, now + 600) == 0
+
+
+def test_told_to_stop_while_it_starts_it_reads_no_more(caplog):
+    stop = Event()
+
+    class Api:
+        def list(self, *_):
+            assert not stop.is_set()
+            stop.set()
+            return [], "1"
+
+    with caplog.at_level("INFO"):
+        service.guard(Api(), Orders((A,)), ("127.0.0.1", 0), stop)
+    assert caplog.messages[1:] == ["Stopped."]
 
 
 def guard(*arguments):

@@ -108,6 +108,14 @@ CASES = {
         [agent("gpu", **SAFE), event("system/agent-abcde", "Evicted", host="cpu")],
         {"evictions": "failed"},
     ),
+    "an agent evicted from a node that another taint now keeps it off": (
+        [
+            o.node("own", taints=["own:NoExecute"]),
+            agent("cpu", "gpu", **SAFE),
+            event("system/agent-abcde", "EvictedByTaint", "Taint own:NoExecute on node own evicted this pod", "own"),
+        ],
+        {},
+    ),
     "a bare system pod that the kubelet evicted": (
         [o.pod("system/one", node_name="cpu", **CRITICAL) | {"status": {"phase": "Failed", "reason": "Evicted"}}],
         {"evictions": "failed"},

@@ -19,7 +19,6 @@ from tolerate.model.snapshot import Snapshot
 from tolerate.model.verification import Check, Judged, PastEviction
 from tolerate.model.wording import count, some
 from tolerate.model.workloads import Workload
-from tolerate.rules.admission import daemon_spec
 
 _NAME = "evictions"
 _BY_TAINT, _BY_KUBELET = "a NoExecute taint", "the kubelet"
@@ -118,13 +117,12 @@ class _Losses:
         return (node if workload.is_daemon_set else "") in self._known[workload.ref]
 
     def _gaps(self, workload: Workload) -> set[str]:
-        """The nodes where it lacks a pod, and the empty name if it lacks one anywhere that it should run."""
-        health, index = self._health, self._health.forecast.index
+        """The nodes where it should run and lacks a pod, and the empty name if it lacks one anywhere."""
         if not workload.is_daemon_set:
             ready, wanted = replicas(workload)
             return {""} if ready < max(wanted, workload.is_bare) else set()
-        empty = index.selected(daemon_spec(workload)) & health.ready_nodes & ~health.served(workload)
-        return {*index.names(empty), *([""] if health.unserved(workload) else [])}
+        nodes = self._health.forecast.index.names(self._health.unserved(workload))
+        return {"", *nodes} if nodes else set()
 
 
 def _finding(ref: str, evictions: list[PastEviction]) -> Finding:

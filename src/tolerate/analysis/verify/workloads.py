@@ -41,8 +41,8 @@ class Health:
         self.forecast, self._namespace = forecast, namespace
         self._describe = ImpactFindings(forecast)
         index = forecast.index
-        self.ready_nodes = index.named(node.name for node in index.nodes if node.ready)
-        self._reached = index.named(forecast.scenario.taints_on) & self.ready_nodes
+        self._ready = index.named(node.name for node in index.nodes if node.ready)
+        self._reached = index.named(forecast.scenario.taints_on) & self._ready
         nine = THE_NINE if LOCK in forecast.scenario.taints else ()
         system = (fate for ref, fate in forecast.fates.items() if fate.role or ref in nine)
         self.system = {fate.workload.ref: fate for fate in system if namespace in (None, fate.workload.ref.namespace)}
@@ -55,10 +55,8 @@ class Health:
 
     def unserved(self, workload: Workload) -> NodeSet:
         """The Ready nodes that a DaemonSet selects, that no other taint keeps it off, and where no pod is Ready."""
-        return self._wanted(workload) & self.ready_nodes & ~self.served(workload)
-
-    def served(self, workload: Workload) -> NodeSet:
-        return self.forecast.index.named(pod.spec.node_name for pod in workload.pods if pod.ready)
+        served = self.forecast.index.named(pod.spec.node_name for pod in workload.pods if pod.ready)
+        return self._wanted(workload) & self._ready & ~served
 
     def _wanted(self, workload: Workload) -> NodeSet:
         spec = daemon_spec(workload)
