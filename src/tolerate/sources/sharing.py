@@ -1,4 +1,4 @@
-"""Pods of one workload are nearly alike, so their equal parts are held once."""
+"""A workload's pods and templates are nearly alike, so their equal parts are held once."""
 
 from typing import Any, TypeVar
 
@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from tolerate.model.base import Object
+from tolerate.model.controllers import Controller
 from tolerate.model.pods import Pod
 
 K = TypeVar("K", bound=Object)
@@ -35,6 +36,10 @@ class Sharing:
             self._share_fields(item.metadata, _OF_METADATA)
             self._share_fields(item.spec, _OF_SPEC)
             self._share_fields(item.status, _OF_STATUS)
+        elif isinstance(item, Controller):
+            self._share_fields(item.metadata, _OF_METADATA)
+            self._share_fields(item.template.metadata, _OF_METADATA)
+            self._share_fields(item.template.spec, _OF_SPEC)
         return item
 
     def _share_fields(self, holder: msgspec.Struct, names: tuple[str, ...]) -> None:
