@@ -14,8 +14,10 @@ from tolerate.model.snapshot import Snapshot
 
 def read_cluster(api: Api, kinds: Kinds, queries: Mapping[type[Object], Query] | None = None) -> Snapshot:
     """A kind that the server refuses is recorded as unread; a cluster that does not answer is an error."""
-    with ThreadPoolExecutor(len(kinds)) as pool:
-        lists = {kind: pool.submit(api.list, kind.path(), kind, (queries or {}).get(kind)) for kind in kinds}
+    # Not a `with` block, which would make Ctrl-C wait for a request that has stalled.
+    pool = ThreadPoolExecutor(len(kinds))
+    lists = {kind: pool.submit(api.list, kind.path(), kind, (queries or {}).get(kind)) for kind in kinds}
+    pool.shutdown(wait=False)
     objects: dict[type[Object], list[Any]] = {}
     unread: dict[type[Object], str] = {}
     for kind, listing in lists.items():
