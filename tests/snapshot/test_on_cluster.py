@@ -28,6 +28,7 @@ def test_the_same_answers_under_the_lock(cluster, tolerate, tmp_path, subtests):
     for command in [
         ("check", "sunk"),
         ("check", "--remove", "kubernetes.io/hostname=gpu-1"),
+        ("check",),
         ("coverage",),
         ("why",),
         ("why", "Deployment/kube-system/coredns"),
@@ -50,3 +51,6 @@ def test_what_was_unread_stays_unseen(cluster, tolerate, tmp_path):
     live, offline = answers(tolerate, ("check", "sunk"), tmp_path / "saved.json", "--as", "reader")
     assert live == offline
     assert live[0] == 3 and "forbidden" in live[1]["unseen"][0]
+    # It reads no Services, so its answer is whole.
+    live, offline = answers(tolerate, ("coverage",), tmp_path / "saved.json", "--as", "reader")
+    assert live == offline and live[0] == 0

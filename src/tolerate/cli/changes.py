@@ -12,6 +12,7 @@ import click
 from tolerate.analysis.steps import Choice
 from tolerate.cli.options import group, seconds
 from tolerate.cli.output import Output, say
+from tolerate.cli.progress import progress
 from tolerate.cli.source import Source
 from tolerate.model.controllers import DaemonSet, Deployment, ReplicaSet, StatefulSet
 from tolerate.model.errors import InputError, NoAnswerError, TolerateError
@@ -56,6 +57,7 @@ class Changing:
             if source.files:
                 raise InputError("Files are never changed. Add --dry-run for the plan alone, or leave out -f.")
             raise InputError("Nothing was changed, as there is no terminal to ask at. Add --yes to apply this plan.")
+        progress.end()
         click.echo(render_changes(plan.report()), err=True)
         if not click.confirm("\nApply this plan?", err=True):
             raise TolerateError("Nothing was changed.")
@@ -65,7 +67,7 @@ class Changing:
 
         applier = Applier(source.api, plan, say)
         applier.stop = self.stop
-        with stopping_on_signals(self.stop):
+        with stopping_on_signals(self.stop), progress.step("applying the plan"):
             return applier.run(None if self.no_wait else self.timeout)
 
 

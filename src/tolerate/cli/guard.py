@@ -5,12 +5,11 @@ import signal
 import sys
 import time
 from threading import Event
-from typing import Any
 
 import click
 
-from tolerate.cli.options import group, node_options, taints_argument
-from tolerate.cli.source import _CLUSTER, Source, _source
+from tolerate.cli.options import node_options, taints_argument
+from tolerate.cli.source import Source, connection_options
 from tolerate.guard.duty import Orders
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError
@@ -18,10 +17,6 @@ from tolerate.model.references import parse_ref
 from tolerate.model.selectors import parse_selector
 from tolerate.model.taints import Taint
 from tolerate.report.text import harmless
-
-
-def _connection(**flags: Any) -> Source:
-    return _source(namespace=None, all_namespaces=True, **flags)
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -54,7 +49,7 @@ def _full_ref(text: str) -> Ref:
 @click.option("--listen", type=_address, metavar="[HOST:]PORT", help="Metrics and health. [default: 127.0.0.1:9797]")
 @click.option("--manifests", is_flag=True, help="Print the guard's Deployment and RBAC, and contact nothing.")
 @click.option("--image", help="The guard's image, for --manifests.")
-@group("source", _connection, **{name: flag for name, flag in _CLUSTER.items() if "namespace" not in name})
+@connection_options
 def command(
     taints: tuple[Taint, ...],
     selector: str | None,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import click
 
 from tolerate.analysis.scenario import PoolChange, Scenario, scenario_for
-from tolerate.cli.options import group
+from tolerate.cli.options import group, node_option, selector_option
 from tolerate.model.errors import InputError
 from tolerate.model.pools import Pool
 from tolerate.model.snapshot import Snapshot
@@ -36,7 +36,7 @@ class Nodes:
         return scenario_for(snapshot, taints, self.selector, self.names, self.change)
 
 
-def _nodes(selector: str | None, names: tuple[str, ...], remove: tuple[str, ...], add: tuple[str, ...]) -> Nodes:
+def _nodes(selector: str | None, nodes: tuple[str, ...], remove: tuple[str, ...], add: tuple[str, ...]) -> Nodes:
     if (*add, *click.get_current_context().params.get("files", ())).count("-") > 1:
         raise InputError("Standard input can be read only once: give - a single time.")
     pools: tuple[Pool, ...] = ()
@@ -44,14 +44,14 @@ def _nodes(selector: str | None, names: tuple[str, ...], remove: tuple[str, ...]
         from tolerate.sources.pools import read_pools
 
         pools = read_pools(add)
-    return Nodes(selector, names, PoolChange(remove, pools, add))
+    return Nodes(selector, nodes, PoolChange(remove, pools, add))
 
 
 nodes_options = group(
     "nodes",
     _nodes,
-    selector=click.option("-l", "--selector", help="The taint reaches the nodes with these labels."),
-    names=click.option("--node", "names", multiple=True, metavar="NAME", help="The taint reaches this node."),
+    selector=selector_option,
+    nodes=node_option,
     remove=click.option("--remove", multiple=True, metavar="SELECTOR", help="The nodes with these labels go away."),
     add=click.option(
         "--add",

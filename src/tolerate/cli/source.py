@@ -39,13 +39,12 @@ class Source:
         """Open until the command ends."""
         return click.get_current_context().with_resource(connect(self.connection, writes=self.writes))
 
-    def read(self, kinds: Kinds) -> Snapshot:
+    def read(self, kinds: Kinds, *, from_files: Kinds = ()) -> Snapshot:
+        """`from_files` are the kinds that the caller asks a cluster for by itself, in part."""
         with progress.step(f"reading {some(self.files)}" if self.files else "reading the cluster"):
-            snapshot = self._read(kinds)
-        if self.writes:
-            # A question may follow, and a change tells its own progress.
-            progress.end()
-        if self.namespace and not snapshot.unread and self.namespace not in snapshot.namespaces:
+            snapshot = self._read((*kinds, *from_files) if self.files else kinds)
+        # Every cluster has `default`, whether or not the files show it.
+        if self.namespace and not snapshot.unread and self.namespace not in (*snapshot.namespaces, "default"):
             resolve(Ref("Namespace", "", self.namespace), [Ref("Namespace", "", n) for n in snapshot.namespaces])
         return snapshot
 
@@ -54,7 +53,7 @@ class Source:
         if self.files:
             from tolerate.sources.files import read_files
 
-            return read_files(self.files)
+            return read_files(self.files, kinds)
         api = self.api
         from tolerate.sources.cluster import read_cluster
 
@@ -81,8 +80,8 @@ def _source(
     as_user: str | None,
     as_groups: tuple[str, ...],
     request_timeout: float,
-    namespace: str | None,
-    all_namespaces: bool,
+    namespace: str | None = None,
+    all_namespaces: bool = False,
     files: tuple[str, ...] = (),
 ) -> Source:
     if files.count("-") > 1:
@@ -114,9 +113,11 @@ def context_option(help_text: str) -> Decorator:
     return click.option("--context", multiple=True, metavar="NAME", help=help_text, shell_complete=complete)
 
 
-_CLUSTER: dict[str, Decorator] = {
+_NARROWING: dict[str, Decorator] = {
     "namespace": click.option("-n", "--namespace", help="Narrow the report or change to this namespace."),
     "all_namespaces": click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace: the default."),
+}
+_CONNECTION: dict[str, Decorator] = {
     "kubeconfig": click.option("--kubeconfig", type=click.Path(), help="As for kubectl."),
     "context": context_option("As for kubectl."),
     "as_user": click.option("--as", "as_user", metavar="USER", help="As for kubectl."),
@@ -134,5 +135,6 @@ _FILES = click.option(
     help="Read this file or folder, or - for stdin, and not a cluster.",
 )  # fmt: skip
 
-SOURCE_FLAGS = {"files": _FILES, **_CLUSTER}
+SOURCE_FLAGS = {"files": _FILES, **_NARROWING, **_CONNECTION}
 source_options = group("source", _source, **SOURCE_FLAGS)
+connection_options = group("source", _source, **_CONNECTION)

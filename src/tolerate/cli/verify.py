@@ -94,7 +94,7 @@ def command(
 
 def read_for_verify(source: Source) -> Snapshot:
     """Events and EndpointSlices are many, so only those that a check needs are asked for."""
-    snapshot = source.read(IMPACT_KINDS)
+    snapshot = source.read(IMPACT_KINDS, from_files=(Event, EndpointSlice))
     if source.files:
         return snapshot
     from tolerate.clients.kube import ApiError

@@ -6,6 +6,7 @@ from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
 from tolerate.model.base import Ref
+from tolerate.model.controllers import ControllerRevision
 from tolerate.model.errors import InputError, NoAnswerError
 from tolerate.model.events import Event
 from tolerate.model.kinds import KINDS, WORKLOAD_KINDS
@@ -32,7 +33,7 @@ def command(ref: str | None, eks: EksAccess, output: Output, source: Source) -> 
       tolerate why
     """
     subject = None if ref is None else _subject(ref, source)
-    snapshot = source.read(WHY_KINDS)
+    snapshot = source.read(WHY_KINDS, from_files=(Event, ControllerRevision))
     if not source.files:
         from tolerate.sources.history import with_history
 

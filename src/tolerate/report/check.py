@@ -11,7 +11,7 @@ from tolerate.report import text
 
 
 def render_check(report: CheckReport) -> str:
-    colour = {0: "green", 1: "red", 3: "yellow"}[report.exit_code()]
+    colour = text.verdict_colour(report.exit_code())
     return text.paragraphs(
         text.wrap(report.verdict, colour=colour, bold=True) + [line for s in report.scope for line in text.wrap(s)],
         # The closing command covers the tolerations, so they are not repeated under each finding.

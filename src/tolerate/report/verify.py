@@ -12,7 +12,7 @@ _EVICTIONS_SHOWN = 8
 
 
 def render_verify(report: VerifyReport) -> str:
-    colour = {0: "green", 1: "red", 3: "yellow"}[report.exit_code()]
+    colour = text.verdict_colour(report.exit_code())
     # The list of checks has said these already.
     said = tuple(f"{check.name}: " for check in report.checks)
     unseen = tuple(item for item in report.unseen if not item.startswith(said))
