@@ -6,20 +6,12 @@ import os
 import pytest
 
 from tests.support import objects as o
+from tests.support.changes import change
 from tests.support.objects import LOCK_TOLERATION, daemonset, deployment, node
 
 CRITICAL = {"priority_class_name": "system-cluster-critical"}
 W, AGENT = "Deployment/default/w", "DaemonSet/default/agent"
 RECORD = "kubectl-tolerate/undo"
-
-
-def change(result, ref):
-    return next(entry for entry in result.json["changes"] if entry["ref"] == ref)
-
-
-@pytest.fixture
-def fix(tolerate):
-    return lambda *more: tolerate("fix", "sunk", "--yes", "-o", "json", *more)
 
 
 @pytest.fixture

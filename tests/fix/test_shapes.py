@@ -4,21 +4,13 @@ import pytest
 
 from tests.support import objects as o
 from tests.support import webhooks
+from tests.support.changes import change
 from tests.support.faults import serving
 from tests.support.objects import LOCK_TOLERATION, daemonset, deployment, node, statefulset
 
 CRITICAL = {"priority_class_name": "system-cluster-critical"}
 W, AGENT, DB = "Deployment/default/w", "DaemonSet/default/agent", "StatefulSet/default/db"
 LIST = "/spec/template/spec/tolerations"
-
-
-def change(result, ref):
-    return next(entry for entry in result.json["changes"] if entry["ref"] == ref)
-
-
-@pytest.fixture
-def fix(tolerate):
-    return lambda *more: tolerate("fix", "sunk", "--yes", "-o", "json", *more)
 
 
 @pytest.fixture
