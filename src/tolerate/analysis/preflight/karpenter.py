@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from tolerate.analysis.fate import Fate
 from tolerate.analysis.forecast import Forecast
 from tolerate.analysis.roles import CLUSTER_DNS, is_karpenter
+from tolerate.analysis.services import uses_cluster_dns
 from tolerate.model.findings import Finding, Remedy
-from tolerate.model.pods import Pod, PodSpec
+from tolerate.model.pods import Pod
 from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import new_pod
@@ -41,7 +42,7 @@ def karpenter_findings(forecast: Forecast) -> Iterator[Finding]:
                 evidence=tuple(str(misfit) for misfit in fate.misfits),
                 remedy=Remedy("add-nodes", ref, f"Keep nodes that Karpenter does not manage: {_FIXED_NODES}."),
             )
-        if needing and _uses_cluster_dns(fate.workload.template.spec):
+        if needing and uses_cluster_dns(fate.workload.template.spec):
             yield from _deadlock(forecast, ref)
 
 
@@ -83,7 +84,3 @@ def _is_controller(workload: Workload) -> bool:
     runs_it = any(_CONTROLLER_IMAGE.search(container.image) for container in spec.containers)
     # Others keep off its nodes too, such as a CoreDNS pinned to fixed capacity.
     return named or runs_it or (is_karpenter(spec) and "karpenter" in name)
-
-
-def _uses_cluster_dns(spec: PodSpec) -> bool:
-    return spec.dns_policy == "ClusterFirstWithHostNet" or (spec.dns_policy == "ClusterFirst" and not spec.host_network)

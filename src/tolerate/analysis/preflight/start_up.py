@@ -1,11 +1,11 @@
 """Start-up taints that nothing on a new node will remove."""
 
-import re
 from collections.abc import Iterator
 
 from tolerate.analysis.fate import Fate
 from tolerate.analysis.forecast import Forecast
 from tolerate.analysis.impact_remedies import tolerate_remedy
+from tolerate.analysis.namesakes import may_remove
 from tolerate.analysis.roles import CRITICAL, NODE_AGENT, POD_NETWORK, SIBLING
 from tolerate.analysis.tolerations import is_start_up, is_transient
 from tolerate.model.findings import Finding, Remedy, Severity
@@ -16,12 +16,6 @@ from tolerate.model.workloads import Workload
 from tolerate.rules.admission import daemon_spec
 from tolerate.rules.matching import first_match
 
-# The words of a taint's key that do not tell one agent from another.
-_COMMON_WORDS = {
-    "agent", "amazonaws", "autoscaler", "aws", "cluster", "cni", "com", "csi", "dev", "ignore", "io",
-    "k8s", "kube", "kubernetes", "node", "not", "org", "ready", "sh", "startup", "system", "taint",
-}  # fmt: skip
-
 
 def stuck_start_up_taints(forecast: Forecast) -> Iterator[Finding]:
     index = forecast.index
@@ -29,7 +23,7 @@ def stuck_start_up_taints(forecast: Forecast) -> Iterator[Finding]:
     for pool in forecast.scenario.pools:
         there = [fate for fate in daemons if index.selected(daemon_spec(fate.workload)) & index.of_pool(pool)]
         for taint in filter(_needs_an_agent, pool.start_up_taints):
-            if removers := [fate.workload for fate in there if _removes(fate.workload, taint)]:
+            if removers := [fate.workload for fate in there if may_remove(fate.workload, taint)]:
                 network = [fate.workload for fate in there if fate.role is POD_NETWORK]
                 yield from _kept_from_starting(pool, taint, removers, network)
             else:
@@ -42,7 +36,7 @@ def _needs_an_agent(taint: Taint) -> bool:
 
 
 def _without_remover(forecast: Forecast, pool: Pool, taint: Taint, there: list[Fate]) -> Finding:
-    related = [fate.workload for fate in forecast.fates.values() if _removes(fate.workload, taint)]
+    related = [fate.workload for fate in forecast.fates.values() if may_remove(fate.workload, taint)]
     if elsewhere := next((workload.ref for workload in related if workload.is_daemon_set), None):
         text = "Widen its node selector or affinity, or take the taint out of the pool."
         cause = f"{elsewhere}, which removes it, does not select them"
@@ -65,20 +59,6 @@ def _kept_from_starting(
         if barring and all(barring):
             cause = f"{needed[0].ref}, which {part}, does not tolerate {some(barring[0])}"
             yield _finding(pool, taint, "error", cause, tolerate_remedy(str(needed[0].ref), barring[0]))
-
-
-def _removes(workload: Workload, taint: Taint) -> bool:
-    """A taint is named after its agent. The agent of one that is not well known may just name it in a toleration."""
-    spec = workload.template.spec
-    if not is_start_up(taint) and any(toleration.key == taint.key for toleration in spec.tolerations):
-        return True
-    programs = (container.image.rpartition("/")[2].partition(":")[0] for container in spec.containers)
-    own = {word for name in (workload.ref.name, *programs) for word in _words(name)}
-    return not own.isdisjoint(_words(taint.key) - _COMMON_WORDS)
-
-
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9]+", name.lower()))
 
 
 def _barring(daemon: Workload, taints: list[Taint]) -> list[Taint]:

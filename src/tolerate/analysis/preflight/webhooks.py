@@ -8,15 +8,12 @@ from tolerate.analysis.fate import Fate
 from tolerate.analysis.forecast import Forecast
 from tolerate.analysis.preflight.budgets import Budgets
 from tolerate.analysis.roles import POD_NETWORK
-from tolerate.analysis.services import Hook, Services, covers_pod_creation
+from tolerate.analysis.services import FATAL_DELAY, Hook, Services, covers_pod_creation, delay
 from tolerate.model.base import Ref
 from tolerate.model.findings import Finding, Remedy
-from tolerate.model.services import MutatingWebhookConfiguration, Service
+from tolerate.model.services import Service
 from tolerate.model.wording import some
 from tolerate.rules.admission import new_pod
-
-# The API server gives up on a create after 34 s, and three of the default timeouts are known to be too much.
-_FATAL_DELAY = 30
 
 
 class Outage(NamedTuple):
@@ -60,7 +57,7 @@ class Webhooks:
             for hook in silent:
                 blockage = blockages.setdefault(hook.configuration.ref, Blockage())
                 blockage.hooks[hook.webhook.name], blockage.victims[ref] = hook, fate
-                blockage.delay = max(blockage.delay, _delay(silent))
+                blockage.delay = max(blockage.delay, delay(silent))
         for subject, blockage in blockages.items():
             worst = max((outages[id(hook.webhook)] for hook in blockage.hooks.values()), key=lambda each: each.certain)
             yield _finding(subject, blockage, worst)
@@ -110,14 +107,7 @@ class Webhooks:
 def _fatal(silent: list[Hook]) -> list[Hook]:
     """Of the webhooks that one pod is sent to and that do not answer, those that make its creation fail."""
     closed = [hook for hook in silent if hook.fails_closed]
-    return closed or (silent if _delay(silent) >= _FATAL_DELAY else [])
-
-
-def _delay(silent: list[Hook]) -> int:
-    """Mutating webhooks are called one after another, and validating ones together."""
-    serial = [hook for hook in silent if isinstance(hook.configuration, MutatingWebhookConfiguration)]
-    parallel = max((hook.webhook.timeout_seconds for hook in silent if hook not in serial), default=0)
-    return sum(hook.webhook.timeout_seconds for hook in serial) + parallel
+    return closed or (silent if delay(silent) >= FATAL_DELAY else [])
 
 
 def _finding(subject: Ref, blockage: Blockage, outage: Outage) -> Finding:
