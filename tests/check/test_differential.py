@@ -1,6 +1,7 @@
 """Predict, apply the taint, and compare with what the real controllers and scheduler then do."""
 
 import os
+from contextlib import suppress
 from random import Random
 
 import pytest
@@ -44,18 +45,24 @@ def test_the_real_controllers_do_as_predicted(cluster, tolerate, seed):
     cluster.taint(*chosen, taint=o.taint(TAINT))
     cluster.untaint(*chosen, taint=o.taint(TAINT.replace("NoExecute", "NoSchedule")))
 
-    after = bound(cluster)
-    actual = {
-        name: (sorted(pods[uid] for uid in pods.keys() - after.get(name, {})), len(pods) - len(after.get(name, {})))
-        for name, pods in before.items()
-    }
+    def actual():
+        after = bound(cluster)
+        return {
+            name: (sorted(pods[uid] for uid in pods.keys() - after.get(name, {})), len(pods) - len(after.get(name, {})))
+            for name, pods in before.items()
+        }
+
     predicted = {
-        entry["ref"].split("/")[-1]: ([eviction["pod"] for eviction in entry["evictions"]], entry["stranded"])
+        name: ([eviction["pod"] for eviction in entry["evictions"]], entry["stranded"])
         for entry in report["workloads"]
+        if (name := entry["ref"].split("/")[-1]) in before
     }
-    assert report["unseen"] == []
-    assert {name: fate for name, fate in predicted.items() if name in before} == actual
-    assert any(evicted for evicted, _ in actual.values())
+    # On a busy machine the scheduler can seem to have finished before it has.
+    with suppress(AssertionError):
+        cluster.wait_until(lambda: actual() == predicted, 10)
+    cluster.settle()
+    assert (report["unseen"], predicted) == ([], actual())
+    assert any(evicted for evicted, _ in predicted.values())
 
 
 def test_a_timer_evicts_when_predicted_and_then_loops(cluster, tolerate):

@@ -107,3 +107,10 @@ def test_a_broken_file(tolerate, tmp_path):
     (tmp_path / "broken.yaml").write_text("kind: Pod\nmetadata: {name: [a\n")
     assert_fails(tolerate("check", "sunk", "-f", tmp_path), 2, "broken.yaml:3")
     assert_fails(tolerate("check", "sunk", "-f", tmp_path / "absent"), 2, "absent: No such file")
+
+
+def test_a_time_that_no_calendar_has_in_a_template_breaks_nothing(cluster, tolerate):
+    odd = o.deployment("tenant/odd", 0)
+    odd["spec"]["template"]["metadata"]["creationTimestamp"] = "0000-01-01T00:00:00Z"
+    cluster.create(o.node("a"), odd)
+    assert tolerate("check", "sunk").code == 0

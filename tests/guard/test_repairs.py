@@ -3,6 +3,7 @@ import os
 import signal
 import time
 
+import pytest
 import yaml
 
 from tests.support import objects as o
@@ -150,9 +151,10 @@ def test_it_backs_off_from_an_owner_that_keeps_reverting_but_keeps_the_pods_runn
     assert cluster.tolerations(DNS) == [OWN]
 
 
-def test_it_leaves_alone_what_undo_took_back_until_that_is_fixed_again(cluster, guard, tolerate):
+@pytest.mark.parametrize("own", [[OWN], None], ids=["a list is left", "none is"])
+def test_it_leaves_alone_what_undo_took_back_until_that_is_fixed_again(cluster, guard, tolerate, own):
     other = "DaemonSet/kube-system/other"
-    cluster.create(NODES, [o.daemonset(f"kube-system/{name}", tolerations=[OWN]) for name in ("agent", "other")])
+    cluster.create(NODES, [o.daemonset(f"kube-system/{name}", tolerations=own) for name in ("agent", "other")])
     started = guard("sunk")
     cluster.wait_until(lambda: len(events(cluster, "TolerationRestored")) == 2)
     cluster.settle()
@@ -160,7 +162,7 @@ def test_it_leaves_alone_what_undo_took_back_until_that_is_fixed_again(cluster, 
     # Its repair shows that the namespace has been reviewed since.
     strip(cluster, other)
     repaired(cluster, other)
-    assert cluster.tolerations(AGENT) == [OWN]
+    assert cluster.tolerations(AGENT) == own
     assert "left alone" in started.log
 
     assert tolerate("fix", "sunk", "--yes").code == 0
@@ -248,16 +250,14 @@ def test_without_the_rights_to_read_it_says_which_and_stops(cluster, tolerate):
 
 
 def test_an_object_that_it_cannot_read_does_not_stop_it(cluster, guard):
-    def odd(name):
-        item = o.deployment(f"tenant/{name}", 0)
-        item["spec"]["template"]["metadata"]["creationTimestamp"] = "0000-01-01T00:00:00Z"
-        return item
+    def create_odd(name):
+        cluster.create(o.pod(f"tenant/{name}", scheduler_name="none"), settle=False)
+        cluster.patch(f"Pod/tenant/{name}", {"status": {"startTime": "0000-01-01T00:00:00Z"}}, subresource="status")
 
-    cluster.create(
-        NODES, o.daemonset("kube-system/agent", tolerations=[LOCK_TOLERATION, OWN]), odd("listed"), settle=False
-    )
+    cluster.create(NODES, o.daemonset("kube-system/agent", tolerations=[LOCK_TOLERATION, OWN]), settle=False)
+    create_odd("listed")
     started = guard("sunk")
-    cluster.create(odd("watched"), settle=False)
+    create_odd("watched")
     strip(cluster, AGENT)
     repaired(cluster, AGENT)
     assert started.stop() == 0

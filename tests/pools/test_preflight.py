@@ -353,3 +353,13 @@ def test_a_bad_pool_file_is_an_error(checked, added, words):
 def test_a_selector_that_matches_no_node_is_an_error(tolerate, dump):
     result = tolerate("check", "--remove", OLD + "x", "-f", dump(ec2("old", **ON_OLD), w()))
     assert (result.code, "are workers" in result.stderr) == (2, True)
+
+
+def test_fix_gives_a_deployment_the_taints_of_one_pool_only(tolerate, dump):
+    pools = [node_pool(name, AMD, taints=[f"{name}:NoSchedule"]) for name in ("system", "gpu")]
+    path = dump(ec2("old", **ON_OLD), w(priority_class_name="system-cluster-critical"))
+    out = path.with_name("out")
+    change = ["--remove", OLD, "--add", "-", "-f", path, "--export", "server-side", "--dir", out]
+    assert tolerate("fix", *change, stdin=json.dumps(pools)).code == 0
+    written = "".join(file.read_text() for file in out.rglob("*.yaml"))
+    assert ("key: system" in written, "key: gpu" in written) == (True, False)

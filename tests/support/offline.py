@@ -1,15 +1,18 @@
 """Snapshots straight from manifests, for testing the pure code in process."""
 
+import io
 import json
 from collections import defaultdict
 
 from tests.support.objects import flatten
 from tolerate.model.snapshot import Snapshot
-from tolerate.sources.documents import objects_in
+from tolerate.sources.documents import entries_in
+from tolerate.sources.streams import Stream
 
 
 def snapshot_of(*objects):
     found = defaultdict(list)
-    for item in filter(None, objects_in(json.dumps([*flatten(objects)]).encode(), "test")):
-        found[type(item)].append(item)
+    for _, item in entries_in(Stream(io.BytesIO(json.dumps([*flatten(objects)]).encode()), "test")):
+        if item:
+            found[type(item)].append(item)
     return Snapshot(dict(found))

@@ -25,7 +25,7 @@ from tolerate.rules.nodeindex import NodeSet, union
 COVERAGE_KINDS: Kinds = (Node, DaemonSet, Pod)
 
 # The labels by which platforms name a pool of nodes.
-_POOL_LABELS = (
+POOL_LABELS = (
     "eks.amazonaws.com/nodegroup",
     "karpenter.sh/nodepool",
     "cloud.google.com/gke-nodepool",
@@ -87,7 +87,7 @@ def _groups(case: Case, parts: list[NodeSet]) -> Iterator[NodeGroup]:
 
 
 def _pool_of(nodes: list[Node]) -> str | None:
-    for key in _POOL_LABELS:
+    for key in POOL_LABELS:
         values = {node.labels.get(key) for node in nodes}
         if len(values) == 1 and (value := values.pop()):
             return value

@@ -22,6 +22,8 @@ from tolerate.model.workloads import Workload
 from tolerate.rules.admission import daemon_spec
 from tolerate.rules.matching import tolerates_for_ever
 
+_REFUSAL = "refused: {} marks a node as unfit for pods, so only a DaemonSet may tolerate it"
+
 
 def plan_fix(snapshot: Snapshot, scenario: Scenario, choice: Choice, *, in_place: bool = False) -> Plan:
     roles = roles_of(snapshot)
@@ -73,6 +75,9 @@ def reason_to_tolerate(forecast: Forecast, fate: Fate, taint: Taint) -> str | No
         if selected & forecast.after.reach[taint]:
             return "it serves a tainted node"
         return None if selected else "it selects no node yet, so it may be meant for a tainted pool"
+    if fate.pool_cure and taint not in fate.pool_cure and not forecast.after.reach[taint] & ~forecast.index.elastic:
+        # One new pool is enough to run on.
+        return None
     if fate.cornered or fate.outcome == "unknown":
         return "it has no other node to run on" if fate.cornered else "it is not known to have another node"
     if taint == LOCK and any(pod.spec.node_name in forecast.scenario.reach[taint] for pod in workload.pods):
@@ -124,17 +129,11 @@ def _step_for(forecast: Forecast, maker: StepMaker, fate: Fate, choice: Choice, 
         return maker.bare(workload, "skipped", "excluded")
     exposed = [taint for taint in taints if not is_safe_from(workload, taint)]
     refused = [taint for taint in exposed if _is_refused(workload, taint)]
-    refusal = (
-        f"refused: {refused[0].key} marks a node as unfit for pods, so only a DaemonSet may tolerate it"
-        if refused
-        else ""
-    )
+    refusal = _REFUSAL.format(refused[0].key) if refused else ""
+    if choice.only and refused:
+        return maker.bare(workload, "failed", refusal)
     if choice.only:
-        return (
-            maker.bare(workload, "failed", refusal)
-            if refused
-            else tolerate(maker, workload, taints, "named with --only", in_place)
-        )
+        return tolerate(maker, workload, taints, "named with --only", in_place)
     reasons = {taint: reason for taint in exposed if (reason := reason_to_tolerate(forecast, fate, taint))}
     if reasons:
         return tolerate(maker, workload, list(reasons), next(iter(reasons.values())), in_place)

@@ -52,7 +52,7 @@ def policy_name(taint: Taint) -> str:
     if toleration == toleration_for(LOCK):
         return "tolerate-sunk"
     words = re.findall("[a-z0-9]+", taint.key.lower()[-40:])
-    return "-".join(["tolerate", *words, sha256(str(toleration).encode()).hexdigest()[:8]])
+    return "-".join(["tolerate", *words, sha256(msgspec.json.encode(toleration)).hexdigest()[:8]])
 
 
 def policy_manifests(taint: Taint, refs: Iterable[Ref], api_version: str) -> list[dict[str, Any]]:

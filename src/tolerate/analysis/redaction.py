@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tolerate.analysis.causes.architecture import _NO_IMAGE, _NO_START
-from tolerate.analysis.causes.dependencies import _NO_ADDRESS, _NO_CREDENTIALS, _NO_DRIVER
-from tolerate.analysis.causes.lives import _DRAINS, _REMOVALS
-from tolerate.analysis.causes.volumes import _PROVISIONER
-from tolerate.analysis.causes.webhooks import _CALL_FAILED
+from tolerate.analysis.causes.architecture import NO_IMAGE, NO_START
+from tolerate.analysis.causes.dependencies import NO_ADDRESS, NO_CREDENTIALS, NO_DRIVER
+from tolerate.analysis.causes.lives import DRAINS, REMOVALS
+from tolerate.analysis.causes.volumes import PROVISIONER
+from tolerate.analysis.causes.webhooks import CALL_FAILED
 from tolerate.analysis.roles import AUTOSCALER_FLAG
 from tolerate.model.base import Annotations, ManagedFields, Metadata, Object
 from tolerate.model.controllers import Controller, ControllerRevision, RevisionData, RevisionSpec
@@ -33,14 +33,14 @@ _QUOTED_REASONS = frozenset(
         *("TaintManagerEviction", "SuccessfulDelete", "FailedCreate", "FailedDraining", "DisruptionBlocked"),
         *("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady"),
         *("ProvisioningFailed", "ExternalProvisioning", "FailedBinding"),
-        *_REMOVALS,
-        *_DRAINS,
+        *REMOVALS,
+        *DRAINS,
     }
 )
 _QUOTED_CONDITIONS = ("PodScheduled", "DisruptionTarget")
 # Of these, reports show the match. Of the next, only that there is one counts.
-_QUOTED_PHRASES = (_NO_IMAGE, _NO_START, _NO_DRIVER, _CALL_FAILED)
-_STAND_INS = {_NO_ADDRESS: "network is not ready", _NO_CREDENTIALS: "credential"}
+_QUOTED_PHRASES = (NO_IMAGE, NO_START, NO_DRIVER, CALL_FAILED)
+_STAND_INS = {NO_ADDRESS: "network is not ready", NO_CREDENTIALS: "credential"}
 
 
 def redacted(snapshot: Snapshot) -> Snapshot:
@@ -146,7 +146,7 @@ def _served_names(snapshot: Snapshot) -> Iterator[str]:
         for asked in filter(None, (container.resources for container in spec.containers + spec.init_containers)):
             yield from (name for name in asked.requests | asked.limits if "/" in name)
     for event in snapshot.all(Event):
-        for phrase in (_NO_DRIVER, _PROVISIONER) if event.reason in _QUOTED_REASONS else ():
+        for phrase in (NO_DRIVER, PROVISIONER) if event.reason in _QUOTED_REASONS else ():
             if found := phrase.search(event.message):
                 yield from filter(None, found.groups())
 

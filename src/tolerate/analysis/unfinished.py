@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from tolerate.analysis.owners import holds_ownership
 from tolerate.model.findings import Finding, Remedy
-from tolerate.model.record import RecordError, read_record
+from tolerate.model.record import RecordError, is_spent, read_record
 from tolerate.model.workloads import Workload
 
 
@@ -16,7 +16,9 @@ def is_frozen(workload: Workload) -> bool:
 
 
 def is_unfinished(workload: Workload) -> bool:
-    return is_frozen(workload) or (workload.controller is not None and holds_ownership(workload.controller))
+    if workload.controller is None:
+        return False
+    return is_spent(workload.metadata) or is_frozen(workload) or holds_ownership(workload.controller)
 
 
 def unfinished_changes(workloads: Iterable[Workload]) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from tolerate.model.base import FIELD_MANAGER, RECORD_ANNOTATION
 from tolerate.model.controllers import REVISION_LABEL, Controller
 from tolerate.model.plans import Edit
 from tolerate.model.pods import Pod
-from tolerate.model.record import Record
+from tolerate.model.record import Record, is_spent
 from tolerate.model.taints import Tolerations
 
 Patch = list[dict[str, Any]]
@@ -38,9 +38,10 @@ def editing(edit: Edit) -> Patch:
 
 
 def recording(controller: Controller, record: Record) -> Patch:
+    """An empty record stays until `releasing`. It marks the write as ours, which a removal alone would not."""
     annotations, text = controller.metadata.annotations, record.encode()
     if annotations is None:
-        return swap("/metadata/annotations", None, text and {RECORD_ANNOTATION: text})
+        return swap("/metadata/annotations", None, {RECORD_ANNOTATION: text})
     return swap(_RECORD_PATH, annotations.record, text)
 
 
@@ -48,7 +49,10 @@ def releasing(controller: Controller) -> Patch:
     """Drop our managed-fields entries. It cannot share a request with the change, which would claim them again."""
     ours = [at for at, entry in enumerate(controller.metadata.managed_fields) if entry.manager == FIELD_MANAGER]
     paths = [f"/metadata/managedFields/{at}" for at in reversed(ours)]
-    return [operation for path in paths for operation in expect(f"{path}/manager", FIELD_MANAGER) + put(path, None)]
+    patch = [operation for path in paths for operation in expect(f"{path}/manager", FIELD_MANAGER) + put(path, None)]
+    if is_spent(controller.metadata):
+        patch += swap(_RECORD_PATH, controller.metadata.notes.record, None)
+    return patch
 
 
 def retolerating(pod: Pod, tolerations: Tolerations) -> Patch:

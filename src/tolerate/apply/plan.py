@@ -18,6 +18,7 @@ from tolerate.model.controllers import Controller
 from tolerate.model.errors import TolerateError
 from tolerate.model.plans import Plan, Step
 from tolerate.model.pods import Pod
+from tolerate.model.record import read_record
 from tolerate.model.workloads import Workload
 from tolerate.rules.rollouts import progress
 
@@ -154,7 +155,7 @@ class Applier:
     def _edit(self, step: Step, controller: Controller) -> Controller:
         if step.change.method == "in-place":
             controller = in_place.change_in_place(self._live, step)
-        elif step.record and (step.edit or step.record.encode() != controller.metadata.notes.record):
+        elif step.record and (step.edit or step.record != read_record(controller.metadata)):
             patch = patches.as_read(controller) + patches.recording(controller, step.record)
             controller = self._live.patch(controller, patch + (patches.editing(step.edit) if step.edit else []))
         if step.edit and is_reverted(step.edit, controller):

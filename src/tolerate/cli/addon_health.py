@@ -35,4 +35,8 @@ def with_addon_health(report: R, snapshot: Snapshot, eks: EksAccess, source: Sou
         return report
     # First, since the verdict may go on to call the change itself safe.
     verdict = f"Unhealthy in EKS: {some([finding.subject for finding in found])}. {report.verdict}"
-    return replace(report, verdict=verdict, findings=worst_first([*report.findings, *found]))
+    findings = (*report.findings, *found)
+    # `why` puts the root cause first, whatever its severity.
+    return replace(
+        report, verdict=verdict, findings=findings if isinstance(report, WhyReport) else worst_first(findings)
+    )

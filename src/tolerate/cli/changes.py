@@ -47,11 +47,14 @@ class Changing:
         return snapshot
 
     def confirm(self, plan: Plan, source: Source, output: Output) -> None:
-        """Returns only if the plan is to be applied."""
+        """Returns only if the plan is to be applied. From then on, Ctrl-C sets `stop`."""
         if self.dry_run or not plan.pending:
             output.finish(plan.report(), render_changes, source)
-        if self.yes and not source.files:
-            return
+        if source.files or not self.yes:
+            self._ask(plan, source, output)
+        click.get_current_context().with_resource(_stopping_on_signals(self.stop))
+
+    def _ask(self, plan: Plan, source: Source, output: Output) -> None:
         if source.files or not sys.stdin.isatty():
             output.show(plan.report(), render_changes, source)
             if source.files:
@@ -67,12 +70,12 @@ class Changing:
 
         applier = Applier(source.api, plan, say)
         applier.stop = self.stop
-        with stopping_on_signals(self.stop), progress.step("applying the plan"):
+        with progress.step("applying the plan"):
             return applier.run(None if self.no_wait else self.timeout)
 
 
 @contextmanager
-def stopping_on_signals(stop: Event) -> Iterator[None]:
+def _stopping_on_signals(stop: Event) -> Iterator[None]:
     """The first Ctrl-C lets each workload under way reach a whole state. The second ends the program."""
 
     def handle(number: int, _frame: object) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tolerate.analysis.addon_plans import AddonPlanner, left_in_addons, with_health
 from tolerate.analysis.policy_plans import plan_cover, plan_uncover
 from tolerate.analysis.steps import Choice
-from tolerate.cli.changes import Changing, stopping_on_signals
+from tolerate.cli.changes import Changing
 from tolerate.cli.eks import EksAccess
 from tolerate.cli.output import say
 from tolerate.cli.source import Source
@@ -46,9 +46,11 @@ class Keeping:
         api = source.api
         from tolerate.sources.policies import read_policies
 
-        with ThreadPoolExecutor(1) as pool:
-            policies = pool.submit(read_policies, api, self._taints)
-            snapshot = self._changing.read(source)
+        # Not a `with` block, which would make Ctrl-C wait for a request that has stalled.
+        pool = ThreadPoolExecutor(1)
+        policies = pool.submit(read_policies, api, self._taints)
+        pool.shutdown(wait=False)
+        snapshot = self._changing.read(source)
         self._stored = policies.result()
         return snapshot
 
@@ -112,8 +114,7 @@ class Keeping:
 
         changing, eks, live = self._changing, self._eks.client(self._source), Live(self._source.api)
         updater = AddonUpdater(eks, live, self._planner(plan, undoing), say, wait=not changing.no_wait)
-        with stopping_on_signals(changing.stop):
-            return replace(plan, addons=updater.run(plan.addons, changing.timeout, changing.stop))
+        return replace(plan, addons=updater.run(plan.addons, changing.timeout, changing.stop))
 
     def _planner(self, plan: Plan, undoing: bool) -> AddonPlanner:
         return AddonPlanner(plan, self._taints, self._installed, undoing=undoing, force=self._force)

@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 from tolerate.analysis.packing import HOSTNAME
 from tolerate.analysis.placement import SpreadReport, with_placement
 from tolerate.analysis.spread import most_evictions, plan_spread, plan_unspread
-from tolerate.cli.changes import Changing, changing_options, stopping_on_signals
+from tolerate.cli.changes import Changing, changing_options
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.exporting import Exporting, export_options
 from tolerate.cli.output import Output, output_options, say
@@ -76,8 +76,7 @@ def _carry_out(plan: Plan, key: str, undo: bool, changing: Changing, source: Sou
     try:
         if awaited and most and step.change.restarts:
             try:
-                with stopping_on_signals(changing.stop):
-                    obstacle = mover.run(plan.snapshot, workload, most, deadline - time.monotonic())
+                obstacle = mover.run(plan.snapshot, workload, most, deadline - time.monotonic())
             except StuckError as error:
                 step = step.saying(result="failed", reason=str(error))
             step = step.saying(restarts=mover.moved + (step.change.restarts if step.edit else 0))

@@ -77,16 +77,15 @@ class ManagedFields(Struct, frozen=True):
     fields_v1: FieldSet = FieldSet()
 
 
-class Metadata(Struct, frozen=True):
+class TemplateMetadata(Struct, frozen=True):
+    """It has no times: in a template the API server stores any, even those that no calendar has."""
+
     name: str = ""
     namespace: str = ""
     uid: str = ""
     labels: Labels = {}
     annotations: Annotations | None = None
     owner_references: tuple[OwnerReference, ...] = ()
-    creation_timestamp: Time | None = None
-    deletion_timestamp: Time | None = None
-    deletion_grace_period_seconds: int | None = None
 
     @property
     def notes(self) -> Annotations:
@@ -98,6 +97,12 @@ class Metadata(Struct, frozen=True):
             if owner.controller:
                 return owner
         return None
+
+
+class Metadata(TemplateMetadata, frozen=True):
+    creation_timestamp: Time | None = None
+    deletion_timestamp: Time | None = None
+    deletion_grace_period_seconds: int | None = None
 
 
 class ManagedMetadata(Metadata, frozen=True):

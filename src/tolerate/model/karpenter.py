@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from tolerate.model.base import Metadata, Object, Quantity, Struct
+from tolerate.model.base import Object, Quantity, Struct, TemplateMetadata
 from tolerate.model.selectors import Selector
 from tolerate.model.taints import Taint
 
@@ -19,7 +19,7 @@ class NodeClaimSpec(Struct, frozen=True):
 
 
 class NodeClaimTemplate(Struct, frozen=True):
-    metadata: Metadata = field(default_factory=Metadata)
+    metadata: TemplateMetadata = field(default_factory=TemplateMetadata)
     spec: NodeClaimSpec = NodeClaimSpec()
 
 

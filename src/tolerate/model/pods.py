@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import field
 
-from tolerate.model.base import Condition, Labels, Metadata, Object, Quantity, Struct, Time, condition
+from tolerate.model.base import Condition, Labels, Object, Quantity, Struct, TemplateMetadata, Time, condition
 from tolerate.model.selectors import LabelSelector, NodeSelector
 from tolerate.model.taints import Tolerations
 
@@ -141,7 +141,7 @@ class PodSpec(Struct, frozen=True):
 
 
 class Template(Struct, frozen=True):
-    metadata: Metadata = field(default_factory=Metadata)
+    metadata: TemplateMetadata = field(default_factory=TemplateMetadata)
     spec: PodSpec = field(default_factory=PodSpec)
 
 

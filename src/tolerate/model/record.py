@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from tolerate.model.base import RECORD_ANNOTATION, Metadata, Struct
+from tolerate.model.base import RECORD_ANNOTATION, Struct, TemplateMetadata
 from tolerate.model.errors import TolerateError
 from tolerate.model.pods import Affinity
 from tolerate.model.taints import Toleration, Tolerations
@@ -52,9 +52,8 @@ class Record(Struct, frozen=True):
     frozen: Frozen | None = None
     configured: Configured | None = None
 
-    def encode(self) -> str | None:
-        """None when there is nothing to remember, and the annotation should go."""
-        return None if self == EMPTY else msgspec.json.encode(self).decode()
+    def encode(self) -> str:
+        return msgspec.json.encode(self).decode()
 
 
 EMPTY = Record(VERSION)
@@ -68,7 +67,15 @@ class _Versioned(Struct, frozen=True):
     version: int
 
 
-def read_record(metadata: Metadata) -> Record:
+def is_spent(metadata: TemplateMetadata) -> bool:
+    """There is a record, and nothing left in it."""
+    try:
+        return metadata.notes.record is not None and read_record(metadata) == EMPTY
+    except RecordError:
+        return False
+
+
+def read_record(metadata: TemplateMetadata) -> Record:
     if (text := metadata.notes.record) is None:
         return EMPTY
     try:

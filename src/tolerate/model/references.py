@@ -46,8 +46,10 @@ def resolve(ref: Ref, known: Collection[Ref]) -> Ref:
     if alike:
         elsewhere = some(sorted(other.namespace for other in alike)).replace(" and ", " or ")
         raise InputError(f"{ref.kind}/{ref.name} is not in {ref.namespace}; did you mean {elsewhere}?")
-    # Later entries win, so that a name is offered in the kind and namespace asked for.
-    ranked = sorted(known, key=lambda other: (other.kind == ref.kind, other.namespace == ref.namespace))
-    by_name = {other.name: other for other in ranked}
-    nearest = get_close_matches(ref.name, by_name, 1) or sorted(n for n in by_name if n.startswith(ref.name))
-    raise InputError(f"{ref} was not found" + (f"; did you mean {by_name[nearest[0]]}?" if nearest else "."))
+    # A name in the wrong kind is the nearest; then a like name in the right kind; then any.
+    for candidates in (named, [other for other in known if other.kind == ref.kind], known):
+        # Later entries win, so that a name is offered in the namespace asked for.
+        by_name = {other.name: other for other in sorted(candidates, key=lambda o: o.namespace == ref.namespace)}
+        if nearest := get_close_matches(ref.name, by_name, 1) or sorted(n for n in by_name if n.startswith(ref.name)):
+            raise InputError(f"{ref} was not found; did you mean {by_name[nearest[0]]}?")
+    raise InputError(f"{ref} was not found.")

@@ -3,6 +3,8 @@
 import re
 from difflib import get_close_matches
 
+import msgspec
+
 from tolerate.model.base import Struct
 from tolerate.model.errors import InputError
 
@@ -36,8 +38,9 @@ class Toleration(Struct, frozen=True):
     toleration_seconds: int | None = None
 
     def __str__(self) -> str:
-        fields = zip(self.__struct_encode_fields__, (getattr(self, f) for f in self.__struct_fields__), strict=True)
-        return "{" + ", ".join(f"{name}: {value}" for name, value in fields if value not in ("", None)) + "}"
+        """As YAML that can be pasted. The value is quoted, or `true` and `1` would not stay text."""
+        fields = msgspec.to_builtins(self) | ({"value": f'"{self.value}"'} if self.value else {})
+        return "{" + ", ".join(f"{name}: {value}" for name, value in fields.items()) + "}"
 
 
 Tolerations = tuple[Toleration, ...]

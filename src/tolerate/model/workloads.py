@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from tolerate.model.base import Metadata, Object, OwnerReference, Ref
+from tolerate.model.base import Object, OwnerReference, Ref, TemplateMetadata
 from tolerate.model.controllers import Controller, Job, ReplicaSet
 from tolerate.model.pods import Pod, Template
 
@@ -35,7 +35,7 @@ class Workload:
         return pod.template if isinstance(pod, Controller) else Template(pod.metadata, pod.spec)
 
     @property
-    def metadata(self) -> Metadata:
+    def metadata(self) -> TemplateMetadata:
         return (self.controller or self.template).metadata
 
     @property

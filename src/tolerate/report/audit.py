@@ -6,7 +6,7 @@ from tolerate.report.why import next_step
 
 
 def render_audit(report: CheckReport) -> str:
-    colour = {0: "green", 1: "red", 3: "yellow"}[report.exit_code()]
+    colour = text.verdict_colour(report.exit_code())
     return text.paragraphs(
         text.wrap(report.verdict, colour=colour, bold=True) + [line for s in report.scope for line in text.wrap(s)],
         *text.findings(report.findings),

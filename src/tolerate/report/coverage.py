@@ -25,7 +25,7 @@ _LEGEND = {
 
 
 def render_coverage(report: CoverageReport) -> str:
-    colour = {0: "green", 1: "red", 3: "yellow"}[report.exit_code()]
+    colour = text.verdict_colour(report.exit_code())
     groups = report.groups[:_MOST_GROUPS]
     numbers = {taint: n for n, taint in enumerate(dict.fromkeys(t for group in groups for t in group.taints), 1)}
     starts = range(0, len(groups) if report.matrix else 0, _PER_TABLE)

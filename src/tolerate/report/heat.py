@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from tolerate.analysis.coverage import _POOL_LABELS
+from tolerate.analysis.coverage import POOL_LABELS
 from tolerate.analysis.scenario import Scenario
 from tolerate.model.coverage import CoverageReport, Row
 from tolerate.model.impacts import CheckReport, Impact
@@ -17,7 +17,7 @@ Tone = Literal["bad", "risky", "unknown", "moves", "fine"]
 WORST_FIRST: tuple[Tone, ...] = ("bad", "risky", "unknown", "moves", "fine")
 
 _MOST_POOLS = 24
-_NAMING_LABELS = (*_POOL_LABELS, "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup", "pool", INSTANCE_TYPE)
+_NAMING_LABELS = (*POOL_LABELS, "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup", "pool", INSTANCE_TYPE)
 _UNPLACED = "no known node"
 _OUTCOMES: dict[str, Tone] = {
     "down": "bad",

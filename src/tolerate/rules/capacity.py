@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import accumulate
 from operator import or_
 
@@ -17,6 +18,21 @@ from tolerate.rules.volumes import claimed_volumes
 _VOLUMES = "volumes of "
 
 
+class Ladder:
+    """The nodes in the order of what they have free of one resource."""
+
+    def __init__(self, free: Iterable[float]) -> None:
+        rungs = sorted((amount, position) for position, amount in enumerate(free))
+        self._amounts = [amount for amount, _ in rungs]
+        self._below = list(accumulate((1 << position for _, position in rungs), or_, initial=0))
+
+    def short_of(self, amount: float) -> NodeSet:
+        return self._below[bisect_left(self._amounts, amount)]
+
+    def most_among(self, nodes: NodeSet) -> float:
+        return self._amounts[bisect_left(self._below, True, key=lambda lower: not nodes & ~lower) - 1]
+
+
 class Capacity:
     def __init__(self, snapshot: Snapshot, index: NodeIndex, journal: list[Entry]) -> None:
         self._snapshot, self._index, self._journal = snapshot, index, Reader(journal)
@@ -24,7 +40,7 @@ class Capacity:
         self._free: dict[int, Amounts] = {}
         self._last: tuple[Pod | None, Amounts] = (None, {})
         # For each resource, the nodes sorted by what they had free at one time. See `_maybe_roomy`.
-        self._ladders: dict[str, tuple[list[float], list[NodeSet]]] = {}
+        self._ladders: dict[str, Ladder] = {}
         self._freed: NodeSet = 0
         self._misses = 0
 
@@ -41,6 +57,9 @@ class Capacity:
 
     def left(self, position: int, resource: str) -> float:
         return self._counted(position).get(resource, _unlisted(resource))
+
+    def ladder(self, resource: str) -> Ladder:
+        return Ladder(self.left(position, resource) for position in range(len(self._index.nodes)))
 
     def lacking(self, position: int, asked: Amounts) -> list[str]:
         free = self._counted(position)
@@ -66,17 +85,11 @@ class Capacity:
         """
         nodes = self._index.all
         if self._misses > len(self._index.nodes):
-            self._ladders = {resource: self._ladder(resource) for resource in {*asked, *self._ladders}}
+            self._ladders = {resource: self.ladder(resource) for resource in {*asked, *self._ladders}}
             self._misses = self._freed = 0
         for resource in asked.keys() & self._ladders.keys():
-            amounts, below = self._ladders[resource]
-            nodes &= ~below[bisect_left(amounts, asked[resource])]
+            nodes &= ~self._ladders[resource].short_of(asked[resource])
         return nodes | self._freed
-
-    def _ladder(self, resource: str) -> tuple[list[float], list[NodeSet]]:
-        rungs = sorted((self.left(position, resource), position) for position in range(len(self._index.nodes)))
-        below = accumulate((1 << position for _, position in rungs), or_, initial=0)
-        return [amount for amount, _ in rungs], list(below)
 
     def _catch_up(self) -> None:
         for entry in self._journal.news():

@@ -89,19 +89,8 @@ class Scheduler:
             placed.append(position)
         return placed
 
-    def misfits(self, pod: Pod) -> dict[Misfit, NodeSet]:
-        """Every reason that applies to any node, with its nodes. The scheduler stops at a node's first."""
-        found: dict[Misfit, NodeSet] = defaultdict(int)
-        for misfit, nodes in (*self._fixed_misfits(pod), *self._company_misfits(pod)):
-            found[misfit] |= nodes & self.index.all
-        asked = self.capacity.asked(pod)
-        for position in positions(self.index.all):
-            for resource in self.capacity.lacking(position, asked):
-                found[Misfit("resource", resource)] |= 1 << position
-        return {misfit: nodes for misfit, nodes in found.items() if nodes}
-
     def why_not(self, pod: Pod) -> dict[Misfit, NodeSet]:
-        """For a pod that fits nowhere, one reason for each node. Far cheaper than `misfits`."""
+        """For a pod that fits nowhere, one reason for each node."""
         found: dict[Misfit, NodeSet] = defaultdict(int)
         left = self.index.all
         for misfit, nodes in (*self._fixed_misfits(pod), *self._company_misfits(pod)):

@@ -1,6 +1,5 @@
 """The Kubernetes objects in one input, whether JSON or YAML, alone or in lists."""
 
-import io
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -38,11 +37,6 @@ _DECODERS = {kind: msgspec.json.Decoder(kind) for kind in KINDS.values()}
 def documents_in(stream: Stream, name: str) -> Iterator[tuple[str, bytes]]:
     """Each document and list item as JSON."""
     return ((f"{name}:{piece.line}", piece.json) for piece in _pieces(stream))
-
-
-def objects_in(data: bytes, name: str) -> Iterator[Object]:
-    """For text that is in memory already."""
-    return (entry for _, entry in entries_in(Stream(io.BytesIO(data), name)) if isinstance(entry, Object))
 
 
 def entries_in(stream: Stream) -> Iterator[tuple[Place, Entry]]:

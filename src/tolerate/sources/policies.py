@@ -13,7 +13,10 @@ from tolerate.model.taints import Taint
 
 def read_policies(api: Api, taints: Sequence[Taint]) -> list[StoredPolicy]:
     """One for each taint, installed or not; none at all if the cluster does not serve them."""
-    version = served_version(api)
+    try:
+        version = served_version(api)
+    except ApiError as error:
+        return [StoredPolicy(taint, policy_name(taint), API_VERSIONS[0], unread=str(error)) for taint in taints]
     return [read_policy(api, taint, version) for taint in taints] if version else []
 
 
@@ -21,7 +24,9 @@ def served_version(api: Api) -> str | None:
     def serves(version: str) -> bool:
         try:
             resources = api.get(f"/apis/{version}", dict[str, Any])["resources"]
-        except ApiError:
+        except ApiError as error:
+            if error.code not in (403, 404):
+                raise
             return False
         return any(resource["name"] == POLICIES for resource in resources)
 

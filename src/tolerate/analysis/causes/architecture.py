@@ -11,26 +11,26 @@ from tolerate.model.wording import some
 from tolerate.rules.matching import first_match
 
 # What containerd, Docker and CRI-O say on pulling.
-_NO_IMAGE = re.compile(
+NO_IMAGE = re.compile(
     r"no match for platform in manifest|no matching manifest for [\w/.]+"
     r"|no image found in (?:manifest list|image index) for architecture"
     r"|image operating system \S+ cannot be used on this platform"
 )
 # An image for one platform pulls anywhere, and fails only when it starts.
-_NO_START = re.compile("exec format error", re.I)
+NO_START = re.compile("exec format error", re.I)
 _LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
 
 
 def wrong_platform(case: Case, life: Life) -> Steps:
     if life.pod.ready:
         return
-    said = _NO_IMAGE.search(life.complaints) or _NO_START.search(life.complaints)
+    said = NO_IMAGE.search(life.complaints) or NO_START.search(life.complaints)
     here = _platform(life.node) if life.node else ("", "")
     siblings = life.workload.pods if life.workload else ()
     images = [container.image for container in life.pod.spec.containers]
     same = [pod for pod in siblings if [container.image for container in pod.spec.containers] == images]
     working = {_platform(node): node for pod in same if pod.ready and (node := case.node(pod.spec.node_name))}
-    if here in working and not (said and said.re is _NO_IMAGE):
+    if here in working and not (said and said.re is NO_IMAGE):
         return
     if not said and not (life.node and working and (here[0] == "windows" or _dies_at_once(life))):
         return
@@ -45,13 +45,13 @@ def wrong_platform(case: Case, life: Life) -> Steps:
         evidence.append(
             f"NodePool {pool} launched that node; a pool may pick any architecture that it does not rule out"
         )
-    if said and said.re is _NO_START and not working:
+    if said and said.re is NO_START and not working:
         evidence.append("a script that lacks its #! line fails in the same way")
     choice = some(differing) or f"the {_LABELS[here[0] != 'windows']} that it was built for"
     yield Diagnosis(
         code="wrong-architecture",
         severity="error",
-        certainty="proven" if said and (good or said.re is _NO_IMAGE) else "inferred",
+        certainty="proven" if said and (good or said.re is NO_IMAGE) else "inferred",
         subject=life.subject,
         message=f"Its image {some(images)} {'is not' if said else 'seems not to be'} built for {life.node_name}"
         + (f", which is {'/'.join(here)}." if life.node else "'s architecture."),

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from tolerate.analysis.causes.survey import Survey
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.services import Services
@@ -23,6 +22,7 @@ from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import replacement
 from tolerate.rules.nodeindex import NodeIndex, NodeSet, positions
+from tolerate.rules.survey import Survey
 
 LONG_AGO = datetime.fromtimestamp(0, UTC)
 _DELETED = re.compile(r"(?:Deleted pod:|[Dd]elete Pod) (\S+)")

@@ -19,9 +19,9 @@ from tolerate.model.workloads import Workload
 from tolerate.rules.admission import daemon_spec
 from tolerate.rules.volumes import claimed_volumes
 
-_NO_ADDRESS = re.compile(r"network is not ready|\bcni\b|(setup|set up) .*network|assign an IP|NetworkPlugin", re.I)
-_NO_DRIVER = re.compile(r"driver name (\S+) not found|does not contain driver (\S+)")
-_NO_CREDENTIALS = re.compile(r"169\.254\.170\.23|169\.254\.169\.254|credential", re.I)
+NO_ADDRESS = re.compile(r"network is not ready|\bcni\b|(setup|set up) .*network|assign an IP|NetworkPlugin", re.I)
+NO_DRIVER = re.compile(r"driver name (\S+) not found|does not contain driver (\S+)")
+NO_CREDENTIALS = re.compile(r"169\.254\.170\.23|169\.254\.169\.254|credential", re.I)
 _NO_SECRET = re.compile(r'(secret|configmap) "[^"]+" not found')
 _MOUNT_REASONS = ("FailedMount", "FailedAttachVolume")
 _NETWORK_REASONS = ("FailedCreatePodSandBox", "NetworkNotReady")
@@ -51,7 +51,7 @@ def unserved(case: Case, life: Life) -> Steps:
             remedy=follows(life.subject, provider.ref),
         )
         return
-    if not life.pod.ready and (found := _NO_DRIVER.search(life.complaints)):
+    if not life.pod.ready and (found := NO_DRIVER.search(life.complaints)):
         yield Diagnosis(
             code="csi-driver-missing",
             severity="error",
@@ -104,7 +104,7 @@ def _needs(case: Case, life: Life) -> Iterator[Need]:
             makers = _waiting_set_up_jobs(case).get(pod.namespace, ())
             yield from (Need(job, f"lacks a {absent[1]} that a Job seems meant to make") for job in makers)
     if not pod.spec.host_network:
-        networks, stuck = doing(case, roles.POD_NETWORK), starting and bool(_NO_ADDRESS.search(said))
+        networks, stuck = doing(case, roles.POD_NETWORK), starting and bool(NO_ADDRESS.search(said))
         if stuck and not networks:
             networks = [each for each in case.daemon_sets if each.template.spec.host_network]
         lack = "gets no IP address" if starting else "may lose its network, and would get no IP address on a restart"
@@ -133,7 +133,7 @@ def _waiting_set_up_jobs(case: Case) -> dict[str, list[Workload]]:
 
 
 def _storage(case: Case, life: Life) -> Iterator[Need]:
-    named = _NO_DRIVER.search(life.complaints)
+    named = NO_DRIVER.search(life.complaints)
     event = latest(life.events, *_MOUNT_REASONS)
     sources = [volume.csi for volume in life.pod.spec.volumes]
     sources += [volume.spec.csi for _, volume in claimed_volumes(case.snapshot, life.pod) if volume]
@@ -156,7 +156,7 @@ def _agents_named(case: Case, life: Life) -> list[Workload]:
     folders = _host_paths(life.workload) if life.workload else set()
     found = (
         called(case.daemon_sets, r"identity|kiam|kube2iam|\bnmi\b|metadata")
-        if _NO_CREDENTIALS.search(life.complaints)
+        if NO_CREDENTIALS.search(life.complaints)
         else []
     )
     for agent in case.daemon_sets:

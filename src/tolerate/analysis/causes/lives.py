@@ -21,9 +21,9 @@ from tolerate.rules.admission import new_pod
 
 GUARD_REASON = "EvictedByTaint"
 # What the kubelet, Karpenter, the scheduler and Cluster Autoscaler record when they remove a pod.
-_REMOVALS = (GUARD_REASON, "Evicted", "Preempted", "Preempting", "ScaleDown")
+REMOVALS = (GUARD_REASON, "Evicted", "Preempted", "Preempting", "ScaleDown")
 # What is recorded on a node that is being emptied.
-_DRAINS = ("NodeNotSchedulable", "DisruptionTerminating", "ScaleDown", "SpotInterrupted", "CordonAndDrain")
+DRAINS = ("NodeNotSchedulable", "DisruptionTerminating", "ScaleDown", "SpotInterrupted", "CordonAndDrain")
 _DRAIN_TIME = timedelta(minutes=30)
 _ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
 
@@ -176,7 +176,7 @@ def _is_marking(event: Event) -> bool:
 
 def _is_removal(event: Event) -> bool:
     # The descheduler gives its strategy as the reason.
-    return _is_marking(event) or event.reason in _REMOVALS or "sigs.k8s.io/descheduler" in event.message
+    return _is_marking(event) or event.reason in REMOVALS or "sigs.k8s.io/descheduler" in event.message
 
 
 def signs_of_drain(case: Case, life: Life) -> tuple[str, ...]:
@@ -190,7 +190,7 @@ def signs_of_drain(case: Case, life: Life) -> tuple[str, ...]:
         taint for taint in (life.node.scheduling_taints if life.node else ()) if kind_of(case, taint) == "draining"
     ]
     marks = (f"the node {'is cordoned, and ' * (taint == CORDON)}has the taint {taint}" for taint in taints)
-    return (*quote(latest(recent, *_DRAINS)), *marks)
+    return (*quote(latest(recent, *DRAINS)), *marks)
 
 
 def _is_about(event: Event, pod: Pod) -> bool:

@@ -20,7 +20,7 @@ from tolerate.model.wording import some
 from tolerate.rules.nodeindex import union
 from tolerate.rules.volumes import claimed_volumes, nodes_reaching
 
-_PROVISIONER = re.compile(r"""provisioner ["']([^"']+)""")
+PROVISIONER = re.compile(r"""provisioner ["']([^"']+)""")
 _BLAMES_CLAIM = re.compile(
     r"unbound .*PersistentVolumeClaim|persistentvolumeclaim \S+ not found|VolumeBinding|volumes to bind"
 )
@@ -61,7 +61,7 @@ def unbound_claim(case: Case, life: Life) -> Steps:
 
 def _provisioner(case: Case, life: Life, said: str) -> Lead | None:
     controllers = doing(case, CSI_CONTROLLER)
-    if named := _PROVISIONER.search(said):
+    if named := PROVISIONER.search(said):
         controllers = serving(controllers, named[1]) or controllers
     for controller in controllers:
         if case.is_down(controller):

@@ -18,7 +18,7 @@ from tolerate.model.wording import count, some
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import new_pod
 
-_CALL_FAILED = re.compile(r'failed calling (?:admission )?webhook \\?"([^"\\]+)')
+CALL_FAILED = re.compile(r'failed calling (?:admission )?webhook \\?"([^"\\]+)')
 _TIMED_OUT = re.compile(r"deadline exceeded|timeout|did not complete within", re.I)
 # By a word of the API server's refusal.
 _CURES = {
@@ -38,7 +38,7 @@ def not_created(case: Case, workload: Workload) -> Steps:
     said = _refusal(case, workload)
     evidence = (f"its controller says: {said[:600]}",) if said else ()
     pod = new_pod(case.snapshot, workload)
-    named = _CALL_FAILED.search(said)
+    named = CALL_FAILED.search(said)
     hooks = [hook for hook in case.services.hooks if named and hook.webhook.name == named[1]]
     if hooks := hooks or ([] if said else case.services.refusing(pod)):
         yield from _blocked(case, workload, hooks[0], said, evidence)
@@ -60,7 +60,7 @@ def not_created(case: Case, workload: Workload) -> Steps:
 
 def calls_dead_webhook(case: Case, life: Life) -> Steps:
     """A pod that fails because its own writes are refused."""
-    named = None if life.pod.ready else _CALL_FAILED.search(life.complaints)
+    named = None if life.pod.ready else CALL_FAILED.search(life.complaints)
     for hook in case.services.hooks if named else ():
         if named and life.workload and hook.webhook.name == named[1]:
             yield from _blocked(case, life.workload, hook, named[0], (), "Its writes are refused")
