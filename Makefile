@@ -2,19 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-tools lint bench
+.PHONY: demo test test-tools lint bench compiled
 
 demo: .venv/demo-ready
 	$(BIN)/tolerate demo
 
-test: .venv/dev-ready $(BIN)/docker-registry
+test: compiled $(BIN)/docker-registry
 	$(BIN)/pytest -n 3 --dist loadfile -m "not tools"
 
 # The tests that first fetch large tools: the TypeScript compiler, Pulumi's types and OpenTofu.
 test-tools: .venv/dev-ready
 	$(BIN)/pytest -m tools
 
-bench: .venv/dev-ready
+bench: compiled
 	$(BIN)/python -m bench $(PARTS)
 
 lint: .venv/dev-ready
@@ -22,6 +22,10 @@ lint: .venv/dev-ready
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# As pip does for a real install. Without it, every command may compile itself each time that it starts.
+compiled: .venv/dev-ready
+	$(BIN)/python -m compileall -q src
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

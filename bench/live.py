@@ -145,7 +145,19 @@ def _curl(cluster, paths):
     config = json.loads(cluster.kubeconfig.read_text())
     server, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
     urls = [word for path in paths for word in ("-o", os.devnull, server["server"] + path)]
-    return ["curl", "-sSf", "--cacert", server["certificate-authority"], "-H", f"Authorization: Bearer {token}", *urls]
+    # The API server would indent its answer for a client named curl, and HTTP/2 is slower on loopback.
+    return [
+        "curl",
+        "-sSf",
+        "--http1.1",
+        "--user-agent",
+        "bench",
+        "--cacert",
+        server["certificate-authority"],
+        "-H",
+        f"Authorization: Bearer {token}",
+        *urls,
+    ]
 
 
 def guarding(cluster):

@@ -18,6 +18,8 @@ from tolerate.rules.nodeindex import NodeIndex
 class KeptOff:
     def __init__(self, aftermath: Aftermath) -> None:
         self._after = aftermath
+        # A pod on one of these can always restart where it is.
+        self._untainted = {node.name for node in aftermath.index.nodes if not node.scheduling_taints}
 
     def judge(self, fate: Fate) -> None:
         if fate.workload.is_daemon_set:
@@ -45,7 +47,8 @@ class KeptOff:
             pod = new_pod(snapshot, workload)
             return [Batch(pod, [replace(pod, spec=replace(pod.spec, node_name=""))])]
         evicted = {id(pod) for pod, _ in fate.evictions}
-        return batches(snapshot, workload, (pod for pod in workload.pods if id(pod) not in evicted))
+        at_risk = (pod for pod in workload.pods if pod.spec.node_name not in self._untainted and id(pod) not in evicted)
+        return batches(snapshot, workload, at_risk)
 
     def _judge_restarts(self, fate: Fate, batch: Batch) -> None:
         """Would the pods that wait, and those on nodes now closed to them, all find a place?"""

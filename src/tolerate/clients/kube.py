@@ -4,10 +4,11 @@ import re
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
@@ -21,7 +22,8 @@ T = TypeVar("T")
 Query = Mapping[str, str | int]
 
 CONNECTIONS = 32
-PAGE_SIZE = 500
+# Each page costs the server a pass over its cache: 10,000 pods take a third longer in pages of 500.
+PAGE_SIZE = 2500
 _ATTEMPTS = 5
 # As in client-go: a server that names a time to come back is only busy.
 _ATTEMPTS_WHEN_ASKED = 10
@@ -72,9 +74,9 @@ class ListMeta(msgspec.Struct, rename="camel"):
     next_page: str = msgspec.field(default="", name="continue")
 
 
-class Page(msgspec.Struct, Generic[T]):
+class Page(msgspec.Struct):
     metadata: ListMeta
-    items: list[T] | None = None
+    items: list[msgspec.Raw] | None = None
 
 
 class WatchEvent(msgspec.Struct):
@@ -113,22 +115,33 @@ class Api:
         reply = self.request("PATCH", path, operations, query, "application/json-patch+json")
         return _decoded(reply, shape, path)
 
-    def list(self, path: str, shape: type[T], query: Query | None = None) -> tuple[list[T], str]:
-        """Every item of one consistent listing, and the resource version to watch from."""
-        items: list[T] = []
+    def list(
+        self, path: str, shape: type[T], query: Query | None = None, keep: Callable[[T], Any] | None = None
+    ) -> tuple[list[T], str]:
+        """Every item of one consistent listing, and the resource version to watch from.
+
+        `keep` gives the form in which to hold an item. Each page is decoded while the next is on its way.
+        """
+
+        def decode(page: Page) -> list[T]:
+            items = (_decoded(item, shape, path) for item in page.items or ())
+            return [*(map(keep, items) if keep else items)]
+
+        earlier: list[Future[list[T]]] = []
         token, restarts = "", 0
-        while True:
-            paging: Query = {"limit": PAGE_SIZE, **(query or {}), "continue": token}
-            try:
-                page = self.get(path, Page[shape], paging)  # type: ignore[valid-type]
-            except ApiError as error:
-                if error.code != 410 or restarts == 2:
-                    raise
-                items, token, restarts = [], "", restarts + 1
-                continue
-            items += page.items or ()
-            if not (token := page.metadata.next_page):
-                return items, page.metadata.resource_version
+        with ThreadPoolExecutor(1) as decoding:
+            while True:
+                try:
+                    page = self.get(path, Page, {"limit": PAGE_SIZE, **(query or {}), "continue": token})
+                except ApiError as error:
+                    if error.code != 410 or restarts == 2:
+                        raise
+                    earlier, token, restarts = [], "", restarts + 1
+                    continue
+                if not (token := page.metadata.next_page):
+                    items = [item for each in earlier for item in each.result()]
+                    return items + decode(page), page.metadata.resource_version
+                earlier.append(decoding.submit(decode, page))
 
     def watch(self, path: str, version: str, query: Query | None = None, seconds: int = 300) -> Iterator[WatchEvent]:
         """Changes after `version`, until the server ends the stream. An expired version is a 410 ApiError."""
@@ -199,7 +212,7 @@ class Api:
         return UnreachableError(f"Cannot reach the cluster: {text or f'HTTP {reply.status}'}")
 
 
-def _decoded(reply: bytes, shape: type[T], path: str) -> T:
+def _decoded(reply: bytes | msgspec.Raw, shape: type[T], path: str) -> T:
     try:
         found: T = _decoder(shape).decode(reply)
     except msgspec.DecodeError as error:

@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tolerate.clients.kube import Api, ApiError
-from tolerate.guard import metrics
-from tolerate.guard.shapes import kept, shape_of
+from tolerate.guard import metrics, shapes
 from tolerate.guard.tasks import Tasks, log
 from tolerate.model.base import Object, Ref
 from tolerate.model.errors import NoAnswerError
@@ -23,6 +22,8 @@ K = TypeVar("K", bound=Object)
 # Told of an object before and after a change; None where it did not exist. It must not block or take a snapshot.
 Listener = Callable[[Any, Any], None]
 
+# Small, since a page is held whole and the guard runs under a memory limit.
+_PAGE_SIZE = 500
 _LONGEST_PAUSE = 1
 # A right that was taken away does not come back soon, and each try costs a listing.
 _PAUSE_WHEN_FORBIDDEN = 30
@@ -45,7 +46,7 @@ def _identify(raw: msgspec.Raw) -> _Identity:
 def _decode(raw: msgspec.Raw, kind: type[Object]) -> Object | None:
     """One tenant's odd object must not stop the guard."""
     try:
-        return kept(msgspec.json.decode(raw, type=shape_of(kind)))
+        return shapes.decoded(raw, kind)
     except msgspec.ValidationError as error:
         identity, place = _identify(raw), str(error).rpartition(" - at ")[2]
         log.warning(f"{Ref(kind.__name__, identity.namespace, identity.name)} is passed over: cannot read {place}.")
@@ -128,15 +129,10 @@ class Mirror:
         self._broken_since.setdefault(kind, time.monotonic())
 
     def _list(self, kind: type[Object]) -> None:
-        try:
-            items, self._versions[kind] = self._api.list(kind.path(), shape_of(kind))
-            items = [*map(kept, items)]
-        except NoAnswerError as error:
-            if not isinstance(error.__cause__, msgspec.ValidationError):
-                raise
-            # Object by object, which takes far more memory.
-            raws, self._versions[kind] = self._api.list(kind.path(), msgspec.Raw)
-            items = [item for raw in raws if (item := _decode(raw, kind))]
+        decode = partial(_decode, kind=kind)
+        decoded: list[Any]
+        decoded, self._versions[kind] = self._api.list(kind.path(), msgspec.Raw, {"limit": _PAGE_SIZE}, decode)
+        items = [*filter(None, decoded)]
         metrics.LISTS.labels(kind.PLURAL).inc()
         listed: dict[str, dict[str, Any]] = defaultdict(dict)
         for item in items:

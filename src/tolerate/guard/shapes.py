@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 import msgspec
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import replace
 
 from tolerate.model import nodes
 from tolerate.model.base import Condition, Metadata, Object, condition
@@ -20,16 +20,16 @@ class Node(nodes.Node, frozen=True):
     metadata: VersionedMetadata = msgspec.field(default_factory=VersionedMetadata)
 
 
-class _SlimPod(Pod, frozen=True):
-    """Slimmed as it is decoded, so that a listing never holds all the pods in full."""
-
-    def __post_init__(self) -> None:
-        spec, status = self.spec, self.status
-        common = _shared_spec(msgspec.msgpack.encode(replace(spec, node_name="", affinity=None)))
-        force_setattr(self, "spec", replace(common, node_name=spec.node_name, affinity=spec.affinity))
-        ready = condition(status.conditions, "Ready").status
-        marks = tuple(each for each in status.conditions if each.type == "DisruptionTarget")
-        force_setattr(self, "status", _shared_status(status.phase, status.reason, ready, marks))
+def _slim(pod: Pod) -> Pod:
+    spec, status = pod.spec, pod.status
+    common = _shared_spec(msgspec.msgpack.encode(replace(spec, node_name="", affinity=None)))
+    ready = condition(status.conditions, "Ready").status
+    marks = tuple(each for each in status.conditions if each.type == "DisruptionTarget")
+    return Pod(
+        pod.metadata,
+        replace(common, node_name=spec.node_name, affinity=spec.affinity),
+        _shared_status(status.phase, status.reason, ready, marks),
+    )
 
 
 @lru_cache(maxsize=2048)
@@ -43,14 +43,6 @@ def _shared_status(phase: str, reason: str, ready: str, marks: tuple[Condition, 
     return PodStatus(phase, reason, conditions=(Condition("Ready", ready), *marks))
 
 
-_SHAPES: dict[type[Object], type[Object]] = {nodes.Node: Node, Pod: _SlimPod}
-
-
-def shape_of(kind: type[Object]) -> type[Object]:
-    """What to decode a kind as. Pass the result through `kept`."""
-    return _SHAPES.get(kind, kind)
-
-
-def kept(item: Object) -> Object:
-    # An object's class names its kind.
-    return Pod(item.metadata, item.spec, item.status) if isinstance(item, _SlimPod) else item
+def decoded(raw: msgspec.Raw, kind: type[Object]) -> Object:
+    item = msgspec.json.decode(raw, type=Node if kind is nodes.Node else kind)
+    return _slim(item) if isinstance(item, Pod) else item

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 from operator import or_
 
-from tolerate.model.pods import Pod
+from tolerate.model.pods import Pod, PodSpec
 from tolerate.model.pools import PoolNode
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.storage import CSINode
@@ -38,7 +38,7 @@ class Capacity:
         self._snapshot, self._index, self._journal = snapshot, index, Reader(journal)
         self._uncounted: dict[int, list[Entry]] = defaultdict(list)
         self._free: dict[int, Amounts] = {}
-        self._last: tuple[Pod | None, Amounts] = (None, {})
+        self._asked: dict[tuple[int, ...], tuple[PodSpec, Amounts]] = {}
         # For each resource, the nodes sorted by what they had free at one time. See `_maybe_roomy`.
         self._ladders: dict[str, Ladder] = {}
         self._freed: NodeSet = 0
@@ -46,14 +46,17 @@ class Capacity:
 
     def asked(self, pod: Pod) -> Amounts:
         """The pod's requests, with its attached volumes counted as one more resource."""
-        if self._last[0] is not pod:
-            amounts = requests(pod.spec)
-            for _, volume in claimed_volumes(self._snapshot, pod):
-                if volume and volume.spec.csi:
-                    slot = _VOLUMES + volume.spec.csi.driver
-                    amounts[slot] = amounts.get(slot, 0) + ONE
-            self._last = (pod, {resource: amount for resource, amount in amounts.items() if amount})
-        return self._last[1]
+        spec = pod.spec
+        # A workload's pods share their containers, and the first of them keeps those from being freed.
+        key = id(spec.containers), id(spec.init_containers), id(spec.resources), id(spec.overhead)
+        if key not in self._asked:
+            self._asked[key] = spec, {resource: amount for resource, amount in requests(spec).items() if amount}
+        amounts = self._asked[key][1]
+        for _, volume in claimed_volumes(self._snapshot, pod):
+            if volume and volume.spec.csi:
+                slot = _VOLUMES + volume.spec.csi.driver
+                amounts = amounts | {slot: amounts.get(slot, 0) + ONE}
+        return amounts
 
     def left(self, position: int, resource: str) -> float:
         return self._counted(position).get(resource, _unlisted(resource))

@@ -1,22 +1,23 @@
 """A live cluster as a snapshot: every kind at once, each in pages."""
 
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
 
-from tolerate.clients.kube import Api, ApiError, Query
+from tolerate.clients.kube import Api, ApiError
 from tolerate.model.base import Object
 from tolerate.model.errors import NoAnswerError
 from tolerate.model.kinds import Kinds
 from tolerate.model.snapshot import Snapshot
+from tolerate.sources.sharing import Sharing
 
 
-def read_cluster(api: Api, kinds: Kinds, queries: Mapping[type[Object], Query] | None = None) -> Snapshot:
+def read_cluster(api: Api, kinds: Kinds) -> Snapshot:
     """A kind that the server refuses is recorded as unread; a cluster that does not answer is an error."""
     # Not a `with` block, which would make Ctrl-C wait for a request that has stalled.
     pool = ThreadPoolExecutor(len(kinds))
-    lists = {kind: pool.submit(api.list, kind.path(), kind, (queries or {}).get(kind)) for kind in kinds}
+    share = Sharing().share
+    lists = {kind: pool.submit(api.list, kind.path(), kind, keep=share) for kind in kinds}
     pool.shutdown(wait=False)
     objects: dict[type[Object], list[Any]] = {}
     unread: dict[type[Object], str] = {}
