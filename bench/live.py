@@ -138,7 +138,12 @@ def reading(cluster):
     row("`why POD`; `kubectl describe` of it and the nodes", why.seconds, describe.seconds, faster=2)
     for arguments in (["coverage"], ["verify", TAINT, "-l", SELECTOR, "--no-probe"], ["why"], ["check"], ["snapshot"]):
         ours = timed([TOLERATE, *arguments], says(""), env, times=1)
-        row(f"`{arguments[0]}`; `kubectl get` of the same, `-o json`", ours.seconds, as_json.seconds, faster=2)
+        row(
+            f"`{arguments[0]}`{' with no change' * (arguments == ['check'])}; `kubectl get` of the same, `-o json`",
+            ours.seconds,
+            as_json.seconds,
+            faster=2,
+        )
 
 
 def _curl(cluster, paths):
@@ -169,10 +174,11 @@ def guarding(cluster):
     ) as guard:
         try:
             time.sleep(15)
-            sizes = [resident(guard.pid)]
-            for _ in range(4):
+            sizes, repairs = [resident(guard.pid)], []
+            for ref in THE_NINE[4:8]:
                 for team in range(10):
                     cluster.api.request("DELETE", f"/api/v1/namespaces/team-{team}/pods", {"gracePeriodSeconds": 0})
+                repairs.append(_repair_time(cluster, str(ref)))
                 cluster.settle(300)
                 sizes.append(resident(guard.pid))
             assert guard.poll() is None
@@ -181,3 +187,11 @@ def guarding(cluster):
     row("`guard` with its proxy, idle; the limit", sizes[0], 150, unit="MB", at_most=1)
     row("`guard` under churn; the limit", max(sizes), 150, unit="MB", at_most=1)
     row("after four rounds; after the first", sizes[-1], sizes[1], unit="MB", at_most=1.05)
+    row("its slowest repair under churn; the limit", max(repairs), 1, at_most=1)
+
+
+def _repair_time(cluster, ref):
+    cluster.patch(ref, {"spec": {"template": {"spec": {"tolerations": None}}}})
+    start = time.perf_counter()
+    cluster.wait_until(lambda: cluster.tolerations(ref))
+    return time.perf_counter() - start

@@ -5,8 +5,8 @@ import pytest
 from tests.support import objects as o
 from tests.support.objects import ZONE, daemonset, deployment, node, pod, with_pods
 from tests.support.offline import snapshot_of
-from tolerate.analysis.check import check
-from tolerate.analysis.scenario import scenario_for
+from tolerate.analysis.impact.check import check
+from tolerate.analysis.impact.scenario import scenario_for
 from tolerate.model.taints import parse_taint
 
 A, B = node("a", labels={ZONE: "1"}, cpu=4), node("b", labels={ZONE: "2"}, cpu=4)

@@ -1,7 +1,7 @@
 import pytest
 
-from tolerate.analysis.addon_edits import configuring, restoring
 from tolerate.analysis.addons import AddonPart, with_setting
+from tolerate.analysis.planning.addon_edits import configuring, restoring
 from tolerate.analysis.tolerations import toleration_for
 from tolerate.clients.eks_target import Target
 from tolerate.clients.eks_values import Schema, parse, rewrite

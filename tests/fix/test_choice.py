@@ -5,9 +5,9 @@ import pytest
 from tests.support import objects as o
 from tests.support.objects import daemonset, deployment, node, with_pods
 from tests.support.offline import snapshot_of
-from tolerate.analysis.fix import plan_fix
-from tolerate.analysis.scenario import scenario_for
-from tolerate.analysis.steps import Choice
+from tolerate.analysis.impact.scenario import scenario_for
+from tolerate.analysis.planning.fix import plan_fix
+from tolerate.analysis.planning.steps import Choice
 from tolerate.analysis.tolerations import toleration_for
 from tolerate.model.base import Ref
 from tolerate.model.taints import Toleration, parse_taint

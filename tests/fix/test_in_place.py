@@ -7,9 +7,9 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.cluster import Cluster
-from tolerate.analysis.fix import plan_fix
-from tolerate.analysis.scenario import scenario_for
-from tolerate.analysis.steps import Choice
+from tolerate.analysis.impact.scenario import scenario_for
+from tolerate.analysis.planning.fix import plan_fix
+from tolerate.analysis.planning.steps import Choice
 from tolerate.apply.plan import Applier
 from tolerate.model.kinds import IMPACT_KINDS
 from tolerate.model.taints import LOCK

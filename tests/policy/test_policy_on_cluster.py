@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from tests.support import objects as o
 from tests.support.command import run
 from tests.support.policies import await_no_policy
-from tolerate.analysis.policy import API_VERSIONS, covered_by, policy_manifests, policy_name
+from tolerate.analysis.planning.policy import API_VERSIONS, covered_by, policy_manifests, policy_name
 from tolerate.cli.main import tolerate
 from tolerate.model.base import RECORD_ANNOTATION, Ref
 from tolerate.model.taints import LOCK, Taint, parse_taint

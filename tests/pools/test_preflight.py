@@ -8,8 +8,8 @@ from tests.support import objects as o
 from tests.support.migration import OLD, ON_OLD, ec2, karpenter, node_pool
 from tests.support.objects import ZONE, daemonset, deployment, with_pods
 from tests.support.offline import snapshot_of
-from tolerate.analysis.check import check
-from tolerate.analysis.scenario import PoolChange, scenario_for
+from tolerate.analysis.impact.check import check
+from tolerate.analysis.impact.scenario import PoolChange, scenario_for
 from tolerate.model.errors import InputError
 from tolerate.sources.pools import read_pools
 

@@ -7,8 +7,8 @@ import pytest
 from tests.support import objects as o
 from tests.support.migration import OLD, ON_OLD, node_pool, old_nodes
 from tests.support.offline import snapshot_of
-from tolerate.analysis.check import check
-from tolerate.analysis.scenario import PoolChange, scenario_for
+from tolerate.analysis.impact.check import check
+from tolerate.analysis.impact.scenario import PoolChange, scenario_for
 from tolerate.sources.pools import read_pools
 
 CHARTS = ("aws-node", "kube-proxy", "coredns", "ebs-csi", "karpenter", "datadog", "cert-manager", "metrics-server")

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 from tests.support import objects as o
 from tests.support.objects import LOCK_TOLERATION
 from tests.support.offline import snapshot_of
-from tolerate.analysis.scenario import scenario_for
+from tolerate.analysis.impact.scenario import scenario_for
 from tolerate.analysis.verify import verify
 from tolerate.cli.main import tolerate
 from tolerate.model.taints import LOCK

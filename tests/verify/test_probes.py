@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.offline import snapshot_of
-from tolerate.analysis.scenario import scenario_for
+from tolerate.analysis.impact.scenario import scenario_for
 from tolerate.analysis.verify.probes import probe
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError

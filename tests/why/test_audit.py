@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.stories import CONTROL_PLANE, node, pending, running
-from tolerate.analysis.audit import audit
+from tolerate.analysis.diagnosis.audit import audit
 from tolerate.report.audit import render_audit
 from tolerate.sources.files import read_files
 

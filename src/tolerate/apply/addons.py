@@ -6,7 +6,7 @@ from threading import Event
 
 import msgspec
 
-from tolerate.analysis.addon_plans import AddonEdit, AddonPlanner, with_health
+from tolerate.analysis.planning.addon_plans import AddonEdit, AddonPlanner, with_health
 from tolerate.apply import patches
 from tolerate.apply.live import Live
 from tolerate.apply.patches import Patch

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tolerate.analysis.unfinished import is_frozen
+from tolerate.analysis.planning.unfinished import is_frozen
 from tolerate.apply import patches
 from tolerate.apply.live import Live, clause
 from tolerate.apply.patches import Patch

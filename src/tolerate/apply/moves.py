@@ -5,7 +5,7 @@ from collections.abc import Callable
 from threading import Event
 
 from tolerate.analysis.packing import replicas_by_domain
-from tolerate.analysis.spread import moves
+from tolerate.analysis.planning.spread import moves
 from tolerate.apply.live import Live
 from tolerate.apply.waiting import ticks
 from tolerate.clients.kube import ApiError

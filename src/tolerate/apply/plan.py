@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from threading import Event
 
+from tolerate.analysis.planning.unfinished import is_frozen
 from tolerate.analysis.roles import WEBHOOK_BACKEND
-from tolerate.analysis.unfinished import is_frozen
 from tolerate.apply import in_place, patches
 from tolerate.apply.live import ATTEMPTS, GoneError, Live, clause
 from tolerate.apply.rehearsal import Rehearsal

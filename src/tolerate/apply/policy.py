@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from tolerate.analysis.policy import policy_manifests
-from tolerate.analysis.policy_plans import (
+from tolerate.analysis.planning.policy import policy_manifests
+from tolerate.analysis.planning.policy_plans import (
     is_current,
     keeping,
     not_installed,
@@ -16,7 +16,7 @@ from tolerate.analysis.policy_plans import (
     to_uncover,
     unproven,
 )
-from tolerate.analysis.steps import Choice
+from tolerate.analysis.planning.steps import Choice
 from tolerate.apply import patches
 from tolerate.apply.live import ATTEMPTS
 from tolerate.apply.waiting import ticks

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
+from tolerate.analysis.planning.steps import is_mid_rollout, refusal_in_mid_rollout
 from tolerate.analysis.services import Services
-from tolerate.analysis.steps import is_mid_rollout, refusal_in_mid_rollout
 from tolerate.clients.kube import Api, ApiError
 from tolerate.model.errors import TolerateError
 from tolerate.model.plans import Edit, Step

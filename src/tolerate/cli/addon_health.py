@@ -21,7 +21,7 @@ def with_addon_health(report: R, snapshot: Snapshot, eks: EksAccess, source: Sou
     """What the cluster showed still stands if AWS cannot be asked."""
     if not eks.wanted:
         return report
-    from tolerate.analysis.addon_health import addon_findings
+    from tolerate.analysis.diagnosis.addon_health import addon_findings
 
     client = eks.client(source)
     try:

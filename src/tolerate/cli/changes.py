@@ -9,7 +9,7 @@ from threading import Event
 
 import click
 
-from tolerate.analysis.steps import Choice
+from tolerate.analysis.planning.steps import Choice
 from tolerate.cli.options import group, seconds
 from tolerate.cli.output import Output, say
 from tolerate.cli.progress import progress

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import click
 
-from tolerate.analysis.scenario import Scenario
+from tolerate.analysis.impact.scenario import Scenario
 from tolerate.cli.addon_health import with_addon_health
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.fleet import Fleet, fleet_options
@@ -55,13 +55,13 @@ class Question:
         return answer._replace(report=with_addon_health(answer.report, answer.snapshot, eks, source))
 
     def _audit(self, source: Source) -> Answer:
-        from tolerate.analysis.audit import AUDIT_KINDS, audit
+        from tolerate.analysis.diagnosis.audit import AUDIT_KINDS, audit
 
         snapshot = source.read(AUDIT_KINDS)
         return Answer(audit(snapshot, source.namespace), snapshot, None)
 
     def _check(self, source: Source) -> Answer:
-        from tolerate.analysis.check import check
+        from tolerate.analysis.impact.check import check
 
         inspect = None
         if self.inspect_images:

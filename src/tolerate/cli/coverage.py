@@ -1,6 +1,6 @@
 import click
 
-from tolerate.analysis.coverage import COVERAGE_KINDS, coverage
+from tolerate.analysis.diagnosis.coverage import COVERAGE_KINDS, coverage
 from tolerate.cli.nodes import Nodes, nodes_options
 from tolerate.cli.options import taints_argument
 from tolerate.cli.output import Output, output_options_with

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import click
 
-from tolerate.analysis.fix import plan_fix
+from tolerate.analysis.planning.fix import plan_fix
 from tolerate.cli.changes import Changing, Named, changing_options, in_place_option, named_options
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.exporting import Exporting, export_options

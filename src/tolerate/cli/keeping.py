@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tolerate.analysis.addon_plans import AddonPlanner, left_in_addons, with_health
-from tolerate.analysis.policy_plans import plan_cover, plan_uncover
-from tolerate.analysis.steps import Choice
+from tolerate.analysis.planning.addon_plans import AddonPlanner, left_in_addons, with_health
+from tolerate.analysis.planning.policy_plans import plan_cover, plan_uncover
+from tolerate.analysis.planning.steps import Choice
 from tolerate.cli.changes import Changing
 from tolerate.cli.eks import EksAccess
 from tolerate.cli.output import say

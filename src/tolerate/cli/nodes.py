@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import click
 
-from tolerate.analysis.scenario import PoolChange, Scenario, scenario_for
+from tolerate.analysis.impact.scenario import PoolChange, Scenario, scenario_for
 from tolerate.cli.options import group, node_option, selector_option
 from tolerate.model.errors import InputError
 from tolerate.model.pools import Pool

@@ -4,8 +4,8 @@ import click
 from msgspec.structs import asdict, replace
 
 from tolerate.analysis.packing import HOSTNAME
-from tolerate.analysis.placement import SpreadReport, with_placement
-from tolerate.analysis.spread import most_evictions, plan_spread, plan_unspread
+from tolerate.analysis.planning.placement import SpreadReport, with_placement
+from tolerate.analysis.planning.spread import most_evictions, plan_spread, plan_unspread
 from tolerate.cli.changes import Changing, changing_options
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.exporting import Exporting, export_options

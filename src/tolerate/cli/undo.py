@@ -1,6 +1,6 @@
 import click
 
-from tolerate.analysis.undo import plan_undo
+from tolerate.analysis.planning.undo import plan_undo
 from tolerate.cli.changes import Changing, Named, changing_options, in_place_option, named_options
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.keeping import Keeping

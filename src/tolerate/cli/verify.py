@@ -3,7 +3,7 @@ from functools import partial
 
 import click
 
-from tolerate.analysis.scenario import Scenario, scenario_for
+from tolerate.analysis.impact.scenario import Scenario, scenario_for
 from tolerate.analysis.verify import verify
 from tolerate.analysis.verify.endpoints import Endpoints
 from tolerate.analysis.verify.evictions import EVENT_REASONS

@@ -1,6 +1,6 @@
 import click
 
-from tolerate.analysis.why import WHY_KINDS, subjects, why
+from tolerate.analysis.diagnosis.why import WHY_KINDS, subjects, why
 from tolerate.cli.addon_health import with_addon_health
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.output import Output, output_options

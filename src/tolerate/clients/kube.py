@@ -22,8 +22,8 @@ T = TypeVar("T")
 Query = Mapping[str, str | int]
 
 CONNECTIONS = 32
-# Each page costs the server a pass over its cache: 10,000 pods take a third longer in pages of 500.
-PAGE_SIZE = 2500
+# Each page costs the server a pass over its cache, and costs us its whole text in memory.
+PAGE_SIZE = 1500
 _ATTEMPTS = 5
 # As in client-go: a server that names a time to come back is only busy.
 _ATTEMPTS_WHEN_ASKED = 10
@@ -142,6 +142,8 @@ class Api:
                     items = [item for each in earlier for item in each.result()]
                     return items + decode(page), page.metadata.resource_version
                 earlier.append(decoding.submit(decode, page))
+                # Or its text would be held until the next had arrived.
+                del page
 
     def watch(self, path: str, version: str, query: Query | None = None, seconds: int = 300) -> Iterator[WatchEvent]:
         """Changes after `version`, until the server ends the stream. An expired version is a 410 ApiError."""

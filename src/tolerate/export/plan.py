@@ -9,8 +9,8 @@ import msgspec
 from tolerate.analysis.addons import addon_of
 from tolerate.analysis.owners import Tool, lasts, owner_of
 from tolerate.analysis.packing import spread_command
-from tolerate.analysis.policy import keeps
-from tolerate.analysis.restarts import Restarts
+from tolerate.analysis.planning.policy import keeps
+from tolerate.analysis.planning.restarts import Restarts
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.tolerations import is_transient, lacking, tolerating
 from tolerate.export import eks_addon, helm, kustomize, policy, pulumi, server_side, terraform

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from tolerate.analysis.policy import GROUP, policy_manifests, policy_name
+from tolerate.analysis.planning.policy import GROUP, policy_manifests, policy_name
 from tolerate.export.entries import Context, Entry, File
 from tolerate.export.spelling import as_yaml
 from tolerate.model.controllers import Job, ReplicaSet

@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from tolerate.analysis.fix import plan_fix, tolerate
-from tolerate.analysis.policy import keeps
+from tolerate.analysis.impact.scenario import Scenario, scenario_for
+from tolerate.analysis.planning.fix import plan_fix, tolerate
+from tolerate.analysis.planning.policy import keeps
+from tolerate.analysis.planning.steps import Choice, StepMaker
 from tolerate.analysis.roles import Roles, roles_of
-from tolerate.analysis.scenario import Scenario, scenario_for
-from tolerate.analysis.steps import Choice, StepMaker
 from tolerate.analysis.sunk import THE_NINE, compute_nodes
 from tolerate.model.base import Ref
 from tolerate.model.nodes import Node

@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from tolerate.analysis.fix import is_safe_from
+from tolerate.analysis.planning.fix import is_safe_from
+from tolerate.analysis.planning.unfinished import is_unfinished
 from tolerate.analysis.roles import Roles, roles_of
 from tolerate.analysis.tolerations import lacking
-from tolerate.analysis.unfinished import is_unfinished
 from tolerate.apply.plan import Applier
 from tolerate.clients.kube import Api
 from tolerate.guard import metrics

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from tolerate.analysis.coverage import POOL_LABELS
-from tolerate.analysis.scenario import Scenario
+from tolerate.analysis.diagnosis.coverage import POOL_LABELS
+from tolerate.analysis.impact.scenario import Scenario
 from tolerate.model.coverage import CoverageReport, Row
 from tolerate.model.impacts import CheckReport, Impact
 from tolerate.model.nodes import Node

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from tolerate.analysis.placement import SpreadReport
+from tolerate.analysis.planning.placement import SpreadReport
 from tolerate.model.coverage import CoverageReport
 from tolerate.model.diagnoses import Diagnosis, WhyReport
 from tolerate.model.exports import ExportReport

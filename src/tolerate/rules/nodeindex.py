@@ -43,6 +43,7 @@ class NodeIndex:
         self._pool_nodes = {at: node for at, node in enumerate(self.nodes) if isinstance(node, PoolNode)}
         self.elastic = union(1 << position for position in self._pool_nodes)
         self._domains: dict[str, dict[str, NodeSet]] = {}
+        self._closed: dict[Tolerations, NodeSet] = {}
         self._meeting: dict[Requirement, NodeSet] = {}
         self._untolerated: dict[Tolerations, dict[Taint, NodeSet]] = {}
 
@@ -129,7 +130,9 @@ class NodeIndex:
         return self._untolerated[tolerations]
 
     def closed_to(self, tolerations: Tolerations) -> NodeSet:
-        return union(self.untolerated(tolerations).values())
+        if tolerations not in self._closed:
+            self._closed[tolerations] = union(self.untolerated(tolerations).values())
+        return self._closed[tolerations]
 
     def open_to(self, spec: PodSpec) -> NodeSet:
         """Selected, and behind no taint. For a DaemonSet this mirrors `NodeShouldRunDaemonPod`."""

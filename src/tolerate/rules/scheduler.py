@@ -138,7 +138,7 @@ class Scheduler:
 
     def allowed(self, pod: Pod) -> NodeSet:
         """The nodes that would suit it if they were empty."""
-        return self.index.all & ~union(nodes for _, nodes in self._fixed_misfits(pod))
+        return self.index.all & ~union(nodes for _, nodes in self._fixed_misfits(pod, each_taint=False))
 
     def _find(self, pod: Pod, allowed: NodeSet) -> int | None:
         if not allowed:
@@ -146,7 +146,7 @@ class Scheduler:
         nodes = allowed & ~union(nodes for _, nodes in self._company_misfits(pod))
         return self.capacity.first_fit(nodes, self.capacity.asked(pod), self._next)
 
-    def _fixed_misfits(self, pod: Pod) -> Iterator[tuple[Misfit, NodeSet]]:
+    def _fixed_misfits(self, pod: Pod, *, each_taint: bool = True) -> Iterator[tuple[Misfit, NodeSet]]:
         """The reasons that do not depend on other pods."""
         spec, index = pod.spec, self.index
         if spec.node_name:
@@ -155,9 +155,12 @@ class Scheduler:
             yield Misfit("node-selector", requirement), ~index.meeting(requirement)
         if spec.node_affinity:
             yield Misfit("node-affinity", spec.node_affinity), ~index.matching(spec.node_affinity)
-        for taint, nodes in index.untolerated(spec.tolerations).items():
-            if _applies(taint, pod):
-                yield Misfit("taint", taint), nodes
+        if each_taint or spec.node_name:
+            untolerated = index.untolerated(spec.tolerations).items()
+            yield from ((Misfit("taint", taint), nodes) for taint, nodes in untolerated if _applies(taint, pod))
+        else:
+            # There may be as many taints as nodes.
+            yield Misfit("taint", None), index.closed_to(spec.tolerations)
         for claim, volume in claimed_volumes(self.snapshot, pod):
             if volume:
                 yield Misfit("volume", claim), ~nodes_reaching(index, volume)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from tolerate.analysis.policy import API_VERSIONS, covered_by, policy_name
+from tolerate.analysis.planning.policy import API_VERSIONS, covered_by, policy_name
 from tolerate.clients.kube import Api, ApiError
 from tolerate.model.policies import BINDINGS, POLICIES, StoredPolicy
 from tolerate.model.taints import Taint

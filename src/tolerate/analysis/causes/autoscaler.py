@@ -13,7 +13,7 @@ from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.obstacles import SELECTING, Obstacles, lacks_device
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
-from tolerate.analysis.pool_nodes import nodes_of
+from tolerate.analysis.impact.pool_nodes import nodes_of
 from tolerate.analysis.roles import AUTOSCALER, CLUSTER_DNS, is_karpenter
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.errors import InputError

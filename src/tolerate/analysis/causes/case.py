@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from tolerate.analysis.impact.scenario import Scenario
 from tolerate.analysis.roles import roles_of
-from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.services import Services
 from tolerate.analysis.sunk import compute_nodes
 from tolerate.model.base import Object, Ref

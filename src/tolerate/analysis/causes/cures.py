@@ -10,8 +10,8 @@ from tolerate.analysis.causes.case import Case, wishes
 from tolerate.analysis.causes.duties import duty_of
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.taint_kinds import kind_of, marks_trouble
+from tolerate.analysis.impact.scenario import Scenario
 from tolerate.analysis.owners import owner_of
-from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.tolerations import is_transient, toleration_for
 from tolerate.model.base import Ref
 from tolerate.model.findings import Remedy

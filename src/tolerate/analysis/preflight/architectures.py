@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tolerate.analysis.forecast import Forecast
+from tolerate.analysis.impact.forecast import Forecast
 from tolerate.model.base import Ref
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.images import Platforms, normalised

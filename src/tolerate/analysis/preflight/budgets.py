@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.forecast import Forecast
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.forecast import Forecast
 from tolerate.model.budgets import BudgetSpec, PodDisruptionBudget
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.pods import Pod

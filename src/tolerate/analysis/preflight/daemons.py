@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.forecast import Forecast
-from tolerate.analysis.impact_remedies import tolerate_remedy
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.forecast import Forecast
+from tolerate.analysis.impact.remedies import tolerate_remedy
 from tolerate.analysis.roles import CSI_NODE, DEVICE_PLUGIN, NODE_DNS_CACHE, POD_NETWORK, SERVICE_ROUTING
 from tolerate.model.findings import Finding, Remedy, Severity
 from tolerate.model.nodes import Node

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.forecast import Forecast
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.forecast import Forecast
 from tolerate.analysis.roles import CLUSTER_DNS, is_karpenter
 from tolerate.analysis.services import uses_cluster_dns
 from tolerate.model.findings import Finding, Remedy

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.forecast import Forecast
-from tolerate.analysis.impact_remedies import tolerate_remedy
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.forecast import Forecast
+from tolerate.analysis.impact.remedies import tolerate_remedy
 from tolerate.analysis.namesakes import may_remove
 from tolerate.analysis.roles import CRITICAL, NODE_AGENT, POD_NETWORK, SIBLING
 from tolerate.analysis.tolerations import is_start_up, is_transient

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.forecast import Forecast
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.forecast import Forecast
 from tolerate.analysis.preflight.budgets import Budgets
 from tolerate.analysis.roles import POD_NETWORK
 from tolerate.analysis.services import FATAL_DELAY, Hook, Services, covers_pod_creation, delay

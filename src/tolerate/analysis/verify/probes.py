@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from tolerate.analysis.scenario import Scenario
+from tolerate.analysis.impact.scenario import Scenario
 from tolerate.analysis.sunk import NODESET_LABEL
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError

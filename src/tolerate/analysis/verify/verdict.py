@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tolerate.analysis.fix import reason_to_tolerate
-from tolerate.analysis.forecast import Forecast
+from tolerate.analysis.impact.forecast import Forecast
+from tolerate.analysis.impact.scenario import Scenario
+from tolerate.analysis.planning.fix import reason_to_tolerate
 from tolerate.analysis.roles import roles_of
-from tolerate.analysis.scenario import Scenario
 from tolerate.analysis.verify.endpoints import Endpoints
 from tolerate.analysis.verify.evictions import check_evictions, recent_evictions
 from tolerate.analysis.verify.probes import skipped_probes

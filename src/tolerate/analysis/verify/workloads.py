@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.forecast import Forecast
-from tolerate.analysis.impact_findings import ImpactFindings
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.findings import ImpactFindings
+from tolerate.analysis.impact.forecast import Forecast
 from tolerate.analysis.roles import CSI_NODE, POD_NETWORK, SERVICE_ROUTING
 from tolerate.analysis.sunk import THE_NINE
 from tolerate.analysis.tolerations import tolerating

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.forecast import Forecast
-from tolerate.analysis.impact_remedies import remedy_for
-from tolerate.analysis.replacements import spell_reasons
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.forecast import Forecast
+from tolerate.analysis.impact.remedies import remedy_for
+from tolerate.analysis.impact.replacements import spell_reasons
 from tolerate.analysis.roles import AUTOSCALER, WEBHOOK_BACKEND
 from tolerate.analysis.services import Services
 from tolerate.model.findings import Finding, Remedy, Severity

@@ -7,11 +7,11 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from tolerate.analysis.addon_edits import added_for, configuring, effective_list, restoring
 from tolerate.analysis.addons import AddonPart, Path, addon_of
 from tolerate.analysis.owners import owner_of
-from tolerate.analysis.policy import keeps
-from tolerate.analysis.restarts import Restarts
+from tolerate.analysis.planning.addon_edits import added_for, configuring, effective_list, restoring
+from tolerate.analysis.planning.policy import keeps
+from tolerate.analysis.planning.restarts import Restarts
 from tolerate.analysis.roles import roles_of
 from tolerate.model.addons import Addon, Values
 from tolerate.model.base import Ref

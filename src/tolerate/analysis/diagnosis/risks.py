@@ -7,7 +7,7 @@ from tolerate.analysis.causes.case import Case
 from tolerate.analysis.causes.cures import may_tolerate, tolerate
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.taint_kinds import passes
-from tolerate.analysis.replacements import batches, spell_reasons
+from tolerate.analysis.impact.replacements import batches, spell_reasons
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
 from tolerate.model.taints import CORDON, NO_EXECUTE, PREFER_NO_SCHEDULE, UNREACHABLE, Taint

@@ -4,9 +4,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from tolerate.analysis.aftermath import Aftermath
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.replacements import Batch, batches, tolerant
+from tolerate.analysis.impact.aftermath import Aftermath
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.replacements import Batch, batches, tolerant
 from tolerate.analysis.tolerations import tolerating
 from tolerate.model.base import condition
 from tolerate.model.pods import Pod

@@ -6,12 +6,12 @@ from tolerate.analysis.causes.case import Case
 from tolerate.analysis.causes.gaps import barriers, lingering
 from tolerate.analysis.causes.timers import loops, timers_on
 from tolerate.analysis.causes.webhooks import not_created
-from tolerate.analysis.coverage import daemon_findings
-from tolerate.analysis.inquiry import Inquiry
-from tolerate.analysis.lock_exposure import lock_exposure
+from tolerate.analysis.diagnosis.coverage import daemon_findings
+from tolerate.analysis.diagnosis.inquiry import Inquiry
+from tolerate.analysis.diagnosis.lock_exposure import lock_exposure
+from tolerate.analysis.diagnosis.risks import blanket_toleration, near_misses, nowhere_to_restart
 from tolerate.analysis.packing import packing_findings
-from tolerate.analysis.risks import blanket_toleration, near_misses, nowhere_to_restart
-from tolerate.analysis.unfinished import unfinished_changes
+from tolerate.analysis.planning.unfinished import unfinished_changes
 from tolerate.model.errors import InputError
 from tolerate.model.findings import Finding, worst_first
 from tolerate.model.impacts import CheckReport, Eviction, Impact, Outcome

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from tolerate.analysis.planning.steps import Choice, StepMaker
+from tolerate.analysis.planning.unfinished import is_unfinished
 from tolerate.analysis.roles import roles_of
-from tolerate.analysis.steps import Choice, StepMaker
 from tolerate.analysis.sunk import THE_NINE
 from tolerate.analysis.tolerations import toleration_for, without
-from tolerate.analysis.unfinished import is_unfinished
 from tolerate.model.plans import Plan, Step
 from tolerate.model.record import RecordError, read_record
 from tolerate.model.snapshot import Snapshot

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Iterable
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.forecast import Forecast
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.forecast import Forecast
 from tolerate.analysis.roles import is_karpenter
 from tolerate.analysis.tolerations import is_transient
 from tolerate.model.findings import Remedy

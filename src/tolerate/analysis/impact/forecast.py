@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from tolerate.analysis.aftermath import Aftermath
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.kept_off import KeptOff
-from tolerate.analysis.ordered import is_ordered, queue_of
-from tolerate.analysis.replacements import Batch, batches, tolerant
+from tolerate.analysis.impact.aftermath import Aftermath
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.kept_off import KeptOff
+from tolerate.analysis.impact.ordered import is_ordered, queue_of
+from tolerate.analysis.impact.replacements import Batch, batches, tolerant
+from tolerate.analysis.impact.scenario import Scenario
 from tolerate.analysis.roles import Role, Roles
-from tolerate.analysis.scenario import Scenario
 from tolerate.model.controllers import Job
 from tolerate.model.impacts import Eviction, Impact
 from tolerate.model.pods import Pod

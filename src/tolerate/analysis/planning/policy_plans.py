@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-from tolerate.analysis.policy import keeps, policy_manifests
-from tolerate.analysis.steps import Choice
+from tolerate.analysis.planning.policy import keeps, policy_manifests
+from tolerate.analysis.planning.steps import Choice
 from tolerate.model.base import Ref
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.plans import KeeperStep, Plan, Result

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from tolerate.analysis.owners import owner_of
 from tolerate.analysis.packing import HOSTNAME, Terms, has_replicas, replicas_by_domain
+from tolerate.analysis.planning.steps import StepMaker
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.services import Services
-from tolerate.analysis.steps import StepMaker
 from tolerate.model.base import Ref
 from tolerate.model.controllers import ReplicaSet
 from tolerate.model.errors import InputError

@@ -10,7 +10,7 @@ from tolerate.analysis.causes.gaps import barriers, gaps, lingering
 from tolerate.analysis.causes.healthy import healthy_node, healthy_pod, healthy_workload
 from tolerate.analysis.causes.node_health import is_dead
 from tolerate.analysis.causes.unselected import left_out, not_selected
-from tolerate.analysis.inquiry import Inquiry
+from tolerate.analysis.diagnosis.inquiry import Inquiry
 from tolerate.model.base import Ref
 from tolerate.model.budgets import PodDisruptionBudget
 from tolerate.model.diagnoses import Diagnosis, WhyReport

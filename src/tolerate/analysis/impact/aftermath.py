@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.replacements import tolerant
-from tolerate.analysis.scenario import Scenario
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.replacements import tolerant
+from tolerate.analysis.impact.scenario import Scenario
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import NO_EXECUTE, Taint

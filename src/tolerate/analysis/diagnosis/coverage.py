@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tolerate.analysis.causes.case import Case, partition
 from tolerate.analysis.causes.gaps import barriers, daemon_loop, gaps, lingering
 from tolerate.analysis.causes.unselected import abandoned
-from tolerate.analysis.scenario import Scenario
+from tolerate.analysis.impact.scenario import Scenario
 from tolerate.model.controllers import DaemonSet
 from tolerate.model.coverage import Cell, CoverageReport, Gap, NodeGroup, Origin, Pass, Row, State
 from tolerate.model.diagnoses import Diagnosis

@@ -1,6 +1,6 @@
 """By default a StatefulSet makes no pod until every pod before it is ready."""
 
-from tolerate.analysis.fate import Fate
+from tolerate.analysis.impact.fate import Fate
 from tolerate.model.base import condition
 from tolerate.model.controllers import StatefulSet
 from tolerate.model.pods import Pod

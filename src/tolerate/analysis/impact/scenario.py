@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tolerate.analysis.pool_nodes import nodes_of
+from tolerate.analysis.impact.pool_nodes import nodes_of
 from tolerate.analysis.sunk import NODESET_LABEL, compute_nodes
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError

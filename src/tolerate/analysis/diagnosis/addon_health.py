@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tolerate.analysis.addons import addon_of
-from tolerate.analysis.why import why
+from tolerate.analysis.diagnosis.why import why
 from tolerate.model.addons import Addon
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy

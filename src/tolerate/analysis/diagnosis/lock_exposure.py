@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from tolerate.analysis.causes.case import Case
-from tolerate.analysis.forecast import Forecast
-from tolerate.analysis.impact_findings import ImpactFindings
-from tolerate.analysis.scenario import scenario_for
+from tolerate.analysis.impact.findings import ImpactFindings
+from tolerate.analysis.impact.forecast import Forecast
+from tolerate.analysis.impact.scenario import scenario_for
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.taints import LOCK
 from tolerate.model.workloads import Workload

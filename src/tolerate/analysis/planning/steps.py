@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from tolerate.analysis.owners import lasts, owner_of
-from tolerate.analysis.restarts import Restarts
+from tolerate.analysis.planning.restarts import Restarts
+from tolerate.analysis.planning.unfinished import is_frozen, is_unfinished
 from tolerate.analysis.roles import NODE_AGENT, Roles
-from tolerate.analysis.unfinished import is_frozen, is_unfinished
 from tolerate.model.base import Ref
 from tolerate.model.controllers import REVISION_LABEL, Controller, Deployment
 from tolerate.model.plans import Change, Edit, Result, Step

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.fix import reason_to_tolerate
-from tolerate.analysis.forecast import Forecast
-from tolerate.analysis.impact_findings import ImpactFindings
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.findings import ImpactFindings
+from tolerate.analysis.impact.forecast import Forecast
+from tolerate.analysis.impact.scenario import Scenario
 from tolerate.analysis.packing import packing_findings
+from tolerate.analysis.planning.fix import reason_to_tolerate
+from tolerate.analysis.planning.unfinished import unfinished_changes
 from tolerate.analysis.preflight.architectures import architecture_findings, unproven_images
 from tolerate.analysis.preflight.budgets import Budgets
 from tolerate.analysis.preflight.daemons import missing_daemons
@@ -15,8 +17,6 @@ from tolerate.analysis.preflight.karpenter import karpenter_findings
 from tolerate.analysis.preflight.start_up import stuck_start_up_taints
 from tolerate.analysis.preflight.webhooks import Webhooks
 from tolerate.analysis.roles import roles_of
-from tolerate.analysis.scenario import Scenario
-from tolerate.analysis.unfinished import unfinished_changes
 from tolerate.model.errors import InputError
 from tolerate.model.findings import Finding, Remedy, worst_first
 from tolerate.model.images import Platforms

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tolerate.analysis.replacements import batches, spell_reasons
+from tolerate.analysis.impact.replacements import batches, spell_reasons
 from tolerate.analysis.roles import CLUSTER_DNS, WEBHOOK_BACKEND, Role
 from tolerate.analysis.services import Services
 from tolerate.model.controllers import Deployment

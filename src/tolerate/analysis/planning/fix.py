@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import msgspec
 
-from tolerate.analysis.fate import Fate
-from tolerate.analysis.forecast import Forecast
+from tolerate.analysis.impact.fate import Fate
+from tolerate.analysis.impact.forecast import Forecast
+from tolerate.analysis.impact.scenario import Scenario
+from tolerate.analysis.planning.steps import Choice, StepMaker
+from tolerate.analysis.planning.unfinished import is_unfinished
 from tolerate.analysis.roles import roles_of
-from tolerate.analysis.scenario import Scenario
-from tolerate.analysis.steps import Choice, StepMaker
 from tolerate.analysis.sunk import THE_NINE
 from tolerate.analysis.tolerations import is_transient, lacking, tolerating, toleration_for, without
-from tolerate.analysis.unfinished import is_unfinished
 from tolerate.model.controllers import Job
 from tolerate.model.plans import Change, Plan, Step
 from tolerate.model.record import Added, RecordError, read_record

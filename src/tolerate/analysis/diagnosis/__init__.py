@@ -1,0 +1,1 @@
+"""What is wrong, or at risk, in the cluster as it stands."""

@@ -1,0 +1,1 @@
+"""What a taint or a change of node pools will do."""
