@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import msgspec
-
 from tolerate.model.addons import Values
-from tolerate.model.base import Ref
+from tolerate.model.base import Ref, plain
 from tolerate.model.record import PodField
 from tolerate.model.workloads import Workload
 
@@ -59,7 +57,7 @@ def merged(values: Values, part: AddonPart, field: PodField, value: object) -> V
     assert path
     if field == "tolerations" and part.tolerate_all:
         values = with_setting(values, part.tolerate_all, False)
-    return with_setting(values, path, msgspec.json.decode(msgspec.json.encode(value)))
+    return with_setting(values, path, plain(value))
 
 
 def setting(values: Values, path: Sequence[str]) -> Any:

@@ -8,6 +8,7 @@ from tolerate.analysis.roles import Roles
 from tolerate.model.base import Ref
 from tolerate.model.controllers import Deployment, ReplicaSet, StatefulSet
 from tolerate.model.findings import Finding, Remedy
+from tolerate.model.labels import HOSTNAME
 from tolerate.model.nodes import Node
 from tolerate.model.pods import Affinity, Pod, PodAffinity, PodAffinityTerm
 from tolerate.model.snapshot import Snapshot
@@ -17,8 +18,6 @@ from tolerate.rules.admission import new_pod
 from tolerate.rules.nodeindex import NodeIndex
 from tolerate.rules.selecting import selects
 from tolerate.rules.topology import Peers, Topology
-
-HOSTNAME = "kubernetes.io/hostname"
 
 
 def has_replicas(workload: Workload) -> bool:

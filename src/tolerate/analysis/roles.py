@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tolerate.analysis.services import Services
 from tolerate.model.base import Ref
+from tolerate.model.labels import NODE_POOL
 from tolerate.model.pods import PodSpec
 from tolerate.model.services import APIService, Service
 from tolerate.model.snapshot import Snapshot
@@ -34,6 +35,9 @@ CRITICAL = Role("critical", "a component that is marked as critical stops runnin
 SIBLING = Role("sibling", "part of a system component's release stops, often with a delayed effect")
 NODE_AGENT = Role("node-agent", "its logs, metrics or other duties stop on {where}")
 
+# No node works without these, or without another DaemonSet of the same role.
+BASICS = (POD_NETWORK, SERVICE_ROUTING, NODE_DNS_CACHE)
+
 Roles = dict[Ref, Role]
 
 _CSI_SIDECARS = (
@@ -44,7 +48,7 @@ _CSI_SIDECARS = (
     "external-attacher",
 )
 AUTOSCALER_FLAG = "--node-group-auto-discovery"
-KARPENTER_LABELS = ("karpenter.sh/nodepool", "karpenter.sh/provisioner-name")
+_KARPENTER_LABELS = (NODE_POOL, "karpenter.sh/provisioner-name")
 
 
 def roles_of(snapshot: Snapshot) -> Roles:
@@ -90,8 +94,7 @@ def is_cluster_dns(service: Service) -> bool:
 
 def is_karpenter(spec: PodSpec) -> bool:
     """It keeps off the nodes that Karpenter launches, as Karpenter itself must."""
-    terms = spec.node_affinity.node_selector_terms if spec.node_affinity else ()
-    return any(r.key in KARPENTER_LABELS and r.operator == "DoesNotExist" for t in terms for r in t.match_expressions)
+    return any(wish.key in _KARPENTER_LABELS and wish.operator == "DoesNotExist" for wish in spec.wishes)
 
 
 def _scales_nodes(spec: PodSpec) -> bool:

@@ -1,9 +1,11 @@
 """What is known about SUNK, Slurm on Kubernetes."""
 
-from tolerate.model.base import Ref
-from tolerate.model.snapshot import Snapshot
+from collections.abc import Collection
 
-NODESET_LABEL = "sunk.coreweave.com/nodeset"
+from tolerate.model.base import Ref
+from tolerate.model.labels import NODESET_LABEL
+from tolerate.model.snapshot import Snapshot
+from tolerate.model.taints import LOCK, Taint
 
 # The workloads that SUNK's runbook for EKS names.
 THE_NINE = (
@@ -23,3 +25,8 @@ def compute_nodes(snapshot: Snapshot) -> set[str]:
     """The nodes that a Slurm job can lock. An idle one carries no taint, so labels are the only sign."""
     hosts = {pod.spec.node_name for pod in snapshot.pods if NODESET_LABEL in pod.metadata.labels and pod.active}
     return {node.name for node in snapshot.nodes if NODESET_LABEL in node.labels or node.name in hosts}
+
+
+def always_needed(taints: Collection[Taint]) -> tuple[Ref, ...]:
+    """The workloads that count as system ones under these taints, whatever their structure."""
+    return THE_NINE if LOCK in taints else ()

@@ -16,6 +16,7 @@ from tolerate.apply.waiting import ticks
 from tolerate.clients.kube import ApiError, RequestError
 from tolerate.model.controllers import REVISION_LABEL, Controller, ControllerRevision, Deployment, StatefulSet
 from tolerate.model.errors import TolerateError
+from tolerate.model.labels import TEMPLATE_HASH
 from tolerate.model.plans import Edit, Step
 from tolerate.model.pods import Pod
 from tolerate.model.record import Frozen, PodField, read_record
@@ -194,7 +195,7 @@ def _raw(live: Live, url: str) -> dict[str, Any]:
 def _same_but_for(field: PodField, *templates: dict[str, Any]) -> bool:
     def rest(template: dict[str, Any]) -> object:
         metadata = template.get("metadata") or {}
-        labels = (metadata.get("labels") or {}) | {"pod-template-hash": None}
+        labels = (metadata.get("labels") or {}) | {TEMPLATE_HASH: None}
         return labels, metadata.get("annotations"), template["spec"] | {field: None}
 
     return rest(templates[0]) == rest(templates[1])

@@ -3,7 +3,6 @@ import time
 import click
 from msgspec.structs import asdict, replace
 
-from tolerate.analysis.packing import HOSTNAME
 from tolerate.analysis.planning.placement import SpreadReport, with_placement
 from tolerate.analysis.planning.spread import most_evictions, plan_spread, plan_unspread
 from tolerate.cli.changes import Changing, changing_options
@@ -12,6 +11,7 @@ from tolerate.cli.exporting import Exporting, export_options
 from tolerate.cli.output import Output, output_options, say
 from tolerate.cli.source import Source, source_options
 from tolerate.model.errors import InputError, TolerateError
+from tolerate.model.labels import HOSTNAME
 from tolerate.model.plans import Plan
 from tolerate.report.changes import render_changes
 

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-import msgspec
-
 from tolerate.analysis.owners import Owner, owner_of
 from tolerate.model.addons import Addon
-from tolerate.model.base import Ref
+from tolerate.model.base import Ref, plain
 from tolerate.model.controllers import Controller
 from tolerate.model.pods import Affinity
 from tolerate.model.policies import StoredPolicy
@@ -103,11 +101,6 @@ class Format(Protocol):
         """Why it cannot express this entry; None if it can."""
 
     def files(self, entries: Sequence[Entry], context: Context) -> list[File]: ...
-
-
-def plain(value: object) -> Any:
-    """Dicts and lists only, with Kubernetes' field names."""
-    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def nested(path: Sequence[str], value: Any) -> Any:

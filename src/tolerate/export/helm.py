@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from tolerate.analysis.addons import with_setting
 from tolerate.analysis.tolerations import tolerating
 from tolerate.export.charts import CHARTS, Part
-from tolerate.export.entries import Context, Document, Entry, File, name_part, plain
+from tolerate.export.entries import Context, Document, Entry, File, name_part
 from tolerate.export.releases import Release, chart_of, place_of
 from tolerate.export.spelling import as_yaml
+from tolerate.model.base import plain
 from tolerate.model.record import read_record
 
 # Where the values go when a controller runs Helm.

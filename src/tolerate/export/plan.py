@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import msgspec
-
 from tolerate.analysis.addons import addon_of
 from tolerate.analysis.owners import Tool, lasts, owner_of
 from tolerate.analysis.packing import spread_command
@@ -19,7 +17,6 @@ from tolerate.export.operators import where_to_set
 from tolerate.model.base import Ref
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.plans import Plan, Step
-from tolerate.model.pods import Template
 from tolerate.model.record import PodField, RecordError
 from tolerate.model.taints import Taint
 from tolerate.model.wording import some
@@ -182,8 +179,7 @@ class Export:
             entry = self._entries[ref]
             if form == "policy" or not self._changes(entry, form):
                 continue
-            template = entry.controller.template
-            changed = Template(template.metadata, msgspec.structs.replace(template.spec, **{entry.field: entry.after}))
+            changed = entry.controller.template.having(**{entry.field: entry.after})
             if hazard := restarts.hazard(entry.workload, roles.get(ref), changed):
                 yield Finding(
                     code="export-rolls-unsafely",

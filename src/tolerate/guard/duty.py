@@ -9,7 +9,7 @@ from tolerate.analysis.planning.fix import plan_fix, tolerate
 from tolerate.analysis.planning.policy import keeps
 from tolerate.analysis.planning.steps import Choice, StepMaker
 from tolerate.analysis.roles import Roles, roles_of
-from tolerate.analysis.sunk import THE_NINE, compute_nodes
+from tolerate.analysis.sunk import always_needed, compute_nodes
 from tolerate.model.base import Ref
 from tolerate.model.nodes import Node
 from tolerate.model.plans import Change, Plan, Step
@@ -54,7 +54,7 @@ class Duty:
         self.note_taints(taint for node in start.nodes for taint in node.taints)
 
     def system_workloads(self, snapshot: Snapshot, roles: Roles) -> Iterator[Workload]:
-        nine = THE_NINE if LOCK in self._orders.taints else ()
+        nine = always_needed(self._orders.taints)
         for ref, workload in snapshot.workloads.items():
             if (ref in roles or ref in nine) and ref not in self._orders.exclude:
                 yield workload

@@ -14,6 +14,7 @@ from tolerate.model.base import Object
 from tolerate.model.controllers import CONTROLLERS, ControllerRevision, Job
 from tolerate.model.events import Event
 from tolerate.model.kinds import IMPACT_KINDS
+from tolerate.model.labels import OS
 from tolerate.model.pods import Pod
 
 Manifest = dict[str, Any]
@@ -98,7 +99,7 @@ def _deployment(orders: Orders, image: str) -> Manifest:
         "priorityClassName": "system-cluster-critical",
         # It finds the API server by address, and must start while cluster DNS is down.
         "dnsPolicy": "Default",
-        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "nodeSelector": {OS: "linux"},
         "tolerations": [msgspec.to_builtins(toleration_for(taint)) for taint in orders.taints],
         "securityContext": {"runAsNonRoot": True, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
         # Time to finish a change in place.

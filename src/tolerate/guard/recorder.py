@@ -12,8 +12,9 @@ from tolerate.guard.events import Events
 from tolerate.guard.mirror import Mirror
 from tolerate.guard.shapes import Node
 from tolerate.guard.tasks import log
-from tolerate.model.base import Object, Ref, condition
+from tolerate.model.base import Object, Ref
 from tolerate.model.controllers import DaemonSet
+from tolerate.model.events import GUARD_REASON
 from tolerate.model.pods import Pod
 from tolerate.model.taints import Taint, Tolerations
 from tolerate.rules.admission import with_daemon_tolerations
@@ -118,7 +119,7 @@ class Recorder:
         if taint:
             metrics.EVICTIONS.labels(taint.key).inc()
             message = f"Taint {taint} on node {node} evicted this pod because {how}."
-            self._events.record(pod, "EvictedByTaint", message, node=node)
+            self._events.record(pod, GUARD_REASON, message, node=node)
         elif removal.certain:
             metrics.EVICTIONS.labels("").inc()
             log.warning(f"{pod.ref}: a taint on node {node} evicted it, but which one was not seen.")
@@ -149,24 +150,19 @@ def _tolerations(daemon_set: DaemonSet) -> Tolerations:
     return with_daemon_tolerations(spec.tolerations, spec.host_network)
 
 
-def _disruption(pod: Pod) -> str:
-    mark = condition(pod.status.conditions, "DisruptionTarget")
-    return mark.reason if mark.status == "True" else ""
-
-
 def _deleted_for_a_taint(pod: Pod) -> bool:
     """The taint manager marks a pod and then deletes it. It also marks pods that were going anyway."""
     metadata = pod.metadata
-    if metadata.deletion_timestamp is None or _disruption(pod) != "DeletionByTaintManager":
+    if metadata.deletion_timestamp is None or pod.disruption.reason != "DeletionByTaintManager":
         return False
-    marked = condition(pod.status.conditions, "DisruptionTarget").last_transition_time
+    marked = pod.disruption.last_transition_time
     # In seconds, since a pod may ask for a grace period that no date can hold.
     deleted = metadata.deletion_timestamp.timestamp() - (metadata.deletion_grace_period_seconds or 0)
     return marked is None or marked.timestamp() <= deleted + LAG
 
 
 def _deleted_without_a_mark(pod: Pod) -> bool:
-    return pod.metadata.deletion_timestamp is not None and not pod.finished and not _disruption(pod)
+    return pod.metadata.deletion_timestamp is not None and not pod.finished and not pod.disruption.reason
 
 
 def _is_daemon(pod: Pod) -> bool:

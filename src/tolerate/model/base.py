@@ -1,7 +1,7 @@
 """What every Kubernetes object has: a kind, a name and metadata."""
 
 from datetime import datetime
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import msgspec
 from msgspec import field
@@ -175,3 +175,8 @@ class Object(Struct, frozen=True):
     def path(cls, namespace: str = "") -> str:
         scope = f"/namespaces/{namespace}" if namespace else ""
         return f"/{'apis' if cls.group() else 'api'}/{cls.API}{scope}/{cls.PLURAL}"
+
+
+def plain(value: object) -> Any:
+    """Dicts and lists only, with Kubernetes' field names."""
+    return msgspec.json.decode(msgspec.json.encode(value))

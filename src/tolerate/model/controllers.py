@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, field
 
-from tolerate.model.base import Condition, ManagedMetadata, Object, Struct
+from tolerate.model.base import Condition, ManagedMetadata, Object, Struct, condition
 from tolerate.model.pods import Present, Template
 from tolerate.model.selectors import LabelSelector
 
@@ -68,6 +68,11 @@ class Controller(Object, frozen=True):
     @property
     def template(self) -> Template:
         return (self.spec.job_template or self).spec.template
+
+    @property
+    def ended(self) -> bool:
+        """Only a Job ever does."""
+        return any(condition(self.status.conditions, end).status == "True" for end in ("Complete", "Failed"))
 
     @property
     def partition(self) -> int:

@@ -4,6 +4,9 @@ from datetime import datetime
 
 from tolerate.model.base import Object, Ref, Struct, Time
 
+# Of the Event in which the guard names the taint that evicted a pod.
+GUARD_REASON = "EvictedByTaint"
+
 
 class ObjectReference(Struct, frozen=True):
     kind: str = ""

@@ -1,7 +1,7 @@
 """What every report is made of. These types are the JSON contract."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -53,5 +53,8 @@ class Report(Value, frozen=True, kw_only=True):
         return 3 if self.unseen else 0
 
 
-def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+F = TypeVar("F", bound=Finding)
+
+
+def worst_first(findings: Iterable[F]) -> tuple[F, ...]:
     return tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)))

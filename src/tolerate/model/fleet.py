@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
-from tolerate.model.findings import SEVERITIES, Finding, Report, Value
+from tolerate.model.findings import Finding, Report, Value, worst_first
 from tolerate.model.impacts import CheckReport
 from tolerate.model.verification import VerifyReport
 from tolerate.model.wording import count, some
@@ -47,7 +47,7 @@ def fleet_report(results: Iterable[ClusterResult[R]]) -> FleetReport[R]:
     return FleetReport(
         verdict=_verdict(clusters),
         unseen=tuple(unseen),
-        findings=tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),
+        findings=worst_first(findings),
         clusters=clusters,
         next_command=next(filter(None, commands), None),
     )

@@ -3,9 +3,10 @@
 from typing import Any
 
 from msgspec import field
+from msgspec.structs import replace
 
 from tolerate.model.base import Condition, Labels, Object, Quantity, Struct, TemplateMetadata, Time, condition
-from tolerate.model.selectors import LabelSelector, NodeSelector
+from tolerate.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, selector_of
 from tolerate.model.taints import Tolerations
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -126,6 +127,18 @@ class PodSpec(Struct, frozen=True):
         return wanted.required if wanted else None
 
     @property
+    def node_terms(self) -> tuple[NodeSelectorTerm, ...]:
+        return self.node_affinity.node_selector_terms if self.node_affinity else ()
+
+    @property
+    def wishes(self) -> list[Requirement]:
+        """What its node selector and affinity ask of a node's labels."""
+        return [
+            *selector_of(self.node_selector),
+            *(wish for term in self.node_terms for wish in term.match_expressions),
+        ]
+
+    @property
     def pod_affinity(self) -> tuple[PodAffinityTerm, ...]:
         wanted = self.affinity and self.affinity.pod_affinity
         return wanted.required if wanted else ()
@@ -143,6 +156,10 @@ class PodSpec(Struct, frozen=True):
 class Template(Struct, frozen=True):
     metadata: TemplateMetadata = field(default_factory=TemplateMetadata)
     spec: PodSpec = field(default_factory=PodSpec)
+
+    def having(self, **fields: Any) -> "Template":
+        """A copy with these fields of its spec changed."""
+        return Template(self.metadata, replace(self.spec, **fields))
 
 
 class StateDetail(Struct, frozen=True):
@@ -173,6 +190,11 @@ class PodStatus(Struct, frozen=True):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
+    @property
+    def containers(self) -> tuple[ContainerStatus, ...]:
+        """Init containers first."""
+        return self.init_container_statuses + self.container_statuses
+
 
 class Pod(Object, frozen=True):
     PLURAL = "pods"
@@ -192,6 +214,12 @@ class Pod(Object, frozen=True):
     @property
     def ready(self) -> bool:
         return self.active and condition(self.status.conditions, "Ready").status == "True"
+
+    @property
+    def disruption(self) -> Condition:
+        """The mark of whoever is removing it, or a blank one."""
+        found = condition(self.status.conditions, "DisruptionTarget")
+        return found if found.status == "True" else Condition()
 
     @property
     def mirror(self) -> bool:

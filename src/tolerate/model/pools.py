@@ -5,13 +5,6 @@ from tolerate.model.nodes import Node
 from tolerate.model.selectors import Selector
 from tolerate.model.taints import Taint
 
-ARCH = "kubernetes.io/arch"
-OS = "kubernetes.io/os"
-HOSTNAME = "kubernetes.io/hostname"
-ZONE = "topology.kubernetes.io/zone"
-REGION = "topology.kubernetes.io/region"
-INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-
 
 class Pool(Struct, frozen=True):
     """The set of nodes that a NodePool or a node group could launch."""

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from tolerate.model.base import Object, OwnerReference, Ref, TemplateMetadata
 from tolerate.model.controllers import Controller, Job, ReplicaSet
+from tolerate.model.labels import TEMPLATE_HASH
 from tolerate.model.pods import Pod, Template
 
 _BUILT_IN_GROUPS = ("apps", "batch", "extensions")
@@ -99,7 +100,7 @@ def _owner_ref(child: Object, owner: OwnerReference) -> Ref:
 
 def _top_of_unread(owner: Ref, pod: Pod) -> Ref:
     """A Deployment names its ReplicaSets after itself and the template's hash, so dumps may omit them."""
-    suffix = f"-{pod.labels.get('pod-template-hash')}"
+    suffix = f"-{pod.labels.get(TEMPLATE_HASH)}"
     if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
         return Ref("Deployment", owner.namespace, owner.name.removesuffix(suffix))
     return owner

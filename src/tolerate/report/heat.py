@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from tolerate.analysis.diagnosis.coverage import POOL_LABELS
 from tolerate.analysis.impact.scenario import Scenario
 from tolerate.model.coverage import CoverageReport, Row
 from tolerate.model.impacts import CheckReport, Impact
+from tolerate.model.labels import EKSCTL_GROUP, INSTANCE_TYPE, POOL_LABELS
 from tolerate.model.nodes import Node
-from tolerate.model.pools import INSTANCE_TYPE
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.wording import count, some, when
 
@@ -17,7 +16,7 @@ Tone = Literal["bad", "risky", "unknown", "moves", "fine"]
 WORST_FIRST: tuple[Tone, ...] = ("bad", "risky", "unknown", "moves", "fine")
 
 _MOST_POOLS = 24
-_NAMING_LABELS = (*POOL_LABELS, "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup", "pool", INSTANCE_TYPE)
+_NAMING_LABELS = (*POOL_LABELS, EKSCTL_GROUP, "kops.k8s.io/instancegroup", "pool", INSTANCE_TYPE)
 _UNPLACED = "no known node"
 _OUTCOMES: dict[str, Tone] = {
     "down": "bad",

@@ -3,7 +3,7 @@
 import re
 
 from tolerate.model.base import Labels
-from tolerate.model.pools import ARCH, INSTANCE_TYPE
+from tolerate.model.labels import ARCH, INSTANCE_TYPE
 
 FAMILY = "karpenter.k8s.aws/instance-family"
 CATEGORY = "karpenter.k8s.aws/instance-category"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from tolerate.model.taints import NO_EXECUTE, Taint, Toleration, Tolerations
+from tolerate.model.taints import NO_EXECUTE, PREFER_NO_SCHEDULE, Taint, Toleration, Tolerations
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
@@ -44,3 +44,8 @@ def soonest(timers: Iterable[int | None]) -> int | None:
 def tolerates_for_ever(tolerations: Tolerations, taint: Taint) -> bool:
     match = first_match(tolerations, taint)
     return match is not None and (taint.effect != NO_EXECUTE or match.toleration_seconds is None)
+
+
+def barring(tolerations: Tolerations, taints: Iterable[Taint]) -> list[Taint]:
+    """Those that keep a new pod off."""
+    return [taint for taint in taints if taint.effect != PREFER_NO_SCHEDULE and not first_match(tolerations, taint)]

@@ -1,6 +1,7 @@
 """A Karpenter NodePool as the set of nodes that it could launch."""
 
 from tolerate.model.karpenter import NodePool
+from tolerate.model.labels import COMPUTE_TYPE, NODE_POOL
 from tolerate.model.pools import Pool
 from tolerate.rules.resources import thousandths
 
@@ -8,10 +9,10 @@ from tolerate.rules.resources import thousandths
 def pool_of(source: NodePool) -> Pool:
     template = source.spec.template
     auto_mode = template.spec.node_class_ref.group == "eks.amazonaws.com"
-    own = {"karpenter.sh/nodepool": source.name, "karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"}
+    own = {NODE_POOL: source.name, "karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"}
     return Pool(
         source.name,
-        template.metadata.labels | own | ({"eks.amazonaws.com/compute-type": "auto"} if auto_mode else {}),
+        template.metadata.labels | own | ({COMPUTE_TYPE: "auto"} if auto_mode else {}),
         template.spec.requirements,
         template.spec.taints,
         template.spec.startup_taints,

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import or_
 
+from tolerate.model.labels import HOSTNAME
 from tolerate.model.nodes import Node
 from tolerate.model.pods import PodSpec
-from tolerate.model.pools import HOSTNAME, Pool, PoolNode
+from tolerate.model.pools import Pool, PoolNode
 from tolerate.model.selectors import NodeSelector, Requirement, Selector, selector_of
 from tolerate.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, Tolerations
 from tolerate.rules.matching import first_match
@@ -27,6 +28,14 @@ def positions(nodes: NodeSet) -> Iterator[int]:
         lowest = nodes & -nodes
         yield lowest.bit_length() - 1
         nodes ^= lowest
+
+
+def partition(nodes: NodeSet, cuts: Iterable[NodeSet]) -> list[NodeSet]:
+    """`nodes` in parts, each wholly inside or wholly outside every cut."""
+    parts = [nodes] if nodes else []
+    for cut in {cut & nodes for cut in cuts} - {0, nodes}:
+        parts = [piece for part in parts for piece in (part & cut, part & ~cut) if piece]
+    return sorted(parts, key=lambda part: part & -part)
 
 
 class NodeIndex:

@@ -1,6 +1,7 @@
 """Which labels a pool's nodes could have. Mirrors Karpenter's `Requirements.Compatible`."""
 
-from tolerate.model.pools import ARCH, INSTANCE_TYPE, OS, REGION, ZONE, Pool, PoolNode
+from tolerate.model.labels import ARCH, INSTANCE_TYPE, OS, REGION, ZONE
+from tolerate.model.pools import Pool, PoolNode
 from tolerate.model.selectors import Selector
 from tolerate.rules.instances import FAMILY, MANUFACTURER, implied_labels
 from tolerate.rules.selecting import accepts

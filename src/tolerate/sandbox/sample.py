@@ -4,6 +4,7 @@ from importlib.resources import files
 
 import yaml
 
+from tolerate.model.labels import NODESET_LABEL
 from tolerate.sandbox.resources import Object
 
 
@@ -17,4 +18,4 @@ def sample() -> list[Object]:
 def compute_nodes() -> list[str]:
     """The nodes that SUNK would lock."""
     nodes = [item["metadata"] for item in sample() if item["kind"] == "Node"]
-    return [node["name"] for node in nodes if "sunk.coreweave.com/nodeset" in node["labels"]]
+    return [node["name"] for node in nodes if NODESET_LABEL in node["labels"]]

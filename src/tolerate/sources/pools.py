@@ -10,7 +10,8 @@ from tolerate.analysis.tolerations import is_start_up
 from tolerate.model.base import Labels, Struct
 from tolerate.model.errors import InputError
 from tolerate.model.karpenter import NodePool
-from tolerate.model.pools import ARCH, INSTANCE_TYPE, OS, ZONE, Pool
+from tolerate.model.labels import ARCH, EKSCTL_GROUP, INSTANCE_TYPE, NODE_GROUP, OS, ZONE
+from tolerate.model.pools import Pool
 from tolerate.model.selectors import Requirement, Selector
 from tolerate.model.taints import EFFECTS, Taint
 from tolerate.model.wording import some
@@ -20,7 +21,6 @@ from tolerate.sources.files import contents
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
 _ZONE_NAME = re.compile(r"[a-z]{2}(-[a-z]+)+-\d+[a-z]")
-_NODEGROUP = "eks.amazonaws.com/nodegroup"
 _CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
 
 
@@ -141,7 +141,7 @@ def _pools_in(value: dict[str, Any]) -> Iterator[Pool]:
 
 
 def _from_nodegroup(group: _Nodegroup) -> Pool:
-    labels = group.labels | {_NODEGROUP: group.nodegroup_name, _CAPACITY_TYPE: group.capacity_type}
+    labels = group.labels | {NODE_GROUP: group.nodegroup_name, _CAPACITY_TYPE: group.capacity_type}
     labels[OS] = "windows" if group.ami_type.startswith("WINDOWS") else "linux"
     for spelling, architecture in (("ARM_64", "arm64"), ("x86_64", "amd64")):
         if spelling in group.ami_type:
@@ -154,11 +154,11 @@ def _from_nodegroup(group: _Nodegroup) -> Pool:
 def _from_eksctl(config: _ClusterConfig, group: _EksctlGroup, *, managed: bool) -> Pool:
     labels = group.labels | {
         "alpha.eksctl.io/cluster-name": str(config.metadata.get("name", "")),
-        "alpha.eksctl.io/nodegroup-name": group.name,
+        EKSCTL_GROUP: group.name,
         OS: "windows" if group.ami_family.startswith("Windows") else "linux",
     }
     if managed:
-        labels |= {_NODEGROUP: group.name, _CAPACITY_TYPE: "SPOT" if group.spot else "ON_DEMAND"}
+        labels |= {NODE_GROUP: group.name, _CAPACITY_TYPE: "SPOT" if group.spot else "ON_DEMAND"}
     single = (group.instance_type,) if "." in group.instance_type else ()
     if not (types := group.instance_types or group.instances_distribution.instance_types or single):
         labels[ARCH] = "arm64" if group.instance_selector.cpu_architecture == "arm64" else "amd64"

@@ -6,6 +6,7 @@ from tolerate.analysis.causes.case import Case, Steps
 from tolerate.analysis.causes.lives import Life
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
+from tolerate.model.labels import ARCH, NODE_POOL, OS
 from tolerate.model.nodes import Node
 from tolerate.model.wording import some
 from tolerate.rules.matching import first_match
@@ -18,7 +19,7 @@ NO_IMAGE = re.compile(
 )
 # An image for one platform pulls anywhere, and fails only when it starts.
 NO_START = re.compile("exec format error", re.I)
-_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
+_LABELS = (OS, ARCH)
 
 
 def wrong_platform(case: Case, life: Life) -> Steps:
@@ -41,7 +42,7 @@ def wrong_platform(case: Case, life: Life) -> Steps:
     for taint in life.node.taints if life.node else ():
         if match := first_match(life.pod.spec.tolerations, taint):
             evidence.append(f"its toleration {match} lets it past {taint}")
-    if life.node and (pool := life.node.labels.get("karpenter.sh/nodepool")):
+    if life.node and (pool := life.node.labels.get(NODE_POOL)):
         evidence.append(
             f"NodePool {pool} launched that node; a pool may pick any architecture that it does not rule out"
         )
@@ -69,9 +70,5 @@ def _platform(node: Node) -> tuple[str, str]:
 
 def _dies_at_once(life: Life) -> bool:
     """The message goes to the log, which is not read. These are the exit codes that runtimes give with it."""
-    status = life.pod.status
-    ends = [
-        c.state.terminated or c.last_state.terminated
-        for c in status.init_container_statuses + status.container_statuses
-    ]
+    ends = [each.state.terminated or each.last_state.terminated for each in life.pod.status.containers]
     return any(end and end.exit_code in (1, 126, 255) and not end.message for end in ends)

@@ -1,14 +1,15 @@
 """Why no node comes for a pending pod: the autoscaler is down, waits for itself, or has no pool for it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, latest, wishes
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import may_tolerate, tolerate
 from tolerate.analysis.causes.deadlocks import autoscaler_deadlocks
 from tolerate.analysis.causes.duties import doing, duty_of
+from tolerate.analysis.causes.evidence import latest
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.obstacles import SELECTING, Obstacles, lacks_device
@@ -20,10 +21,10 @@ from tolerate.model.errors import InputError
 from tolerate.model.findings import Remedy
 from tolerate.model.karpenter import NodePool
 from tolerate.model.pods import PodSpec
-from tolerate.model.taints import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
+from tolerate.model.taints import NO_SCHEDULE, Taint
 from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
-from tolerate.rules.matching import first_match
+from tolerate.rules.matching import barring
 from tolerate.rules.node_pools import pool_of
 from tolerate.rules.nodeindex import NodeIndex
 
@@ -36,7 +37,7 @@ def in_light_of(case: Case, life: Life, obstacles: Obstacles, steps: list[Diagno
     duty = duty_of(case, workload)
     leads = [step for step in steps if isinstance(step, Lead)]
     pools = _pools_for(case, spec)
-    welcoming = [pool for pool in pools if not _barring(spec, pool.spec.template.spec.taints)]
+    welcoming = [pool for pool in pools if not barring(spec.tolerations, pool.spec.template.spec.taints)]
     set_aside = not leads and any(not passes(case, taint) for taint in nearest.taints)
     meant = any((miss := near_miss(case, spec.tolerations, taint)) and miss.slip for taint in nearest.taints)
     if life.is_daemon or not nearest.misfits:
@@ -61,12 +62,6 @@ def in_light_of(case: Case, life: Life, obstacles: Obstacles, steps: list[Diagno
             return
         yield from down(case, life) if pools or not unheard_of else ()
         yield from steps
-
-
-def _barring(spec: PodSpec, taints: Iterable[Taint]) -> list[Taint]:
-    return [
-        taint for taint in taints if taint.effect != PREFER_NO_SCHEDULE and not first_match(spec.tolerations, taint)
-    ]
 
 
 def _not_launched(life: Life, pool: NodePool, why: str) -> Diagnosis:
@@ -129,15 +124,14 @@ def _pool_is_tainted(case: Case, life: Life, workload: Workload, pools: list[Nod
     # Cluster Autoscaler names only a node group's first obstacle, and taints come before selectors.
     refusal = latest(life.events, "NotTriggerScaleUp")
     for key, value in _GROUP_TAINT.findall(refusal.message) if refusal else ():
-        asked = {word for wish in wishes(spec) for word in (wish.key, *wish.values)} | set(
-            case.scheduler.capacity.asked(life.pod)
-        )
+        asked = {word for wish in spec.wishes for word in (wish.key, *wish.values)}
+        asked.update(case.scheduler.capacity.asked(life.pod))
         if {key, value} & asked - {"true", ""}:
             offers["a node group at zero"] = [Taint(key, value, NO_SCHEDULE)]
-    barring = {name: _barring(spec, taints) for name, taints in offers.items()}
-    if not barring or not all(barring.values()):
+    barred = {name: barring(spec.tolerations, taints) for name, taints in offers.items()}
+    if not barred or not all(barred.values()):
         return
-    name, taints = min(barring.items(), key=lambda offer: len(offer[1]))
+    name, taints = min(barred.items(), key=lambda offer: len(offer[1]))
     if any(passes(case, taint) for taint in taints):
         starting = [taint for taint in taints if kind_of(case, taint) == "starting"] or taints
         remedy = Remedy("change-pool", name, f"List {some(starting)} under the pool's startupTaints, not its taints.")

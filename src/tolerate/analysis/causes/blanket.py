@@ -1,8 +1,9 @@
 """A toleration so wide that it holds a pod on a node that is dead or being drained."""
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, timeline
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import follows
 from tolerate.analysis.causes.duties import starts_nodes
+from tolerate.analysis.causes.evidence import timeline
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.node_health import added_at, is_dead
 from tolerate.analysis.causes.taint_kinds import kind_of

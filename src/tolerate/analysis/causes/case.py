@@ -15,8 +15,7 @@ from tolerate.model.base import Object, Ref
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.events import Event
 from tolerate.model.nodes import Node
-from tolerate.model.pods import Pod, PodSpec
-from tolerate.model.selectors import Requirement, selector_of
+from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
@@ -145,12 +144,6 @@ class _Names(Collection[str]):
         return bool(self._index.named([str(name)]) & self._nodes)
 
 
-def wishes(spec: PodSpec) -> list[Requirement]:
-    """What its node selector and affinity ask of a node's labels."""
-    terms = spec.node_affinity.node_selector_terms if spec.node_affinity else ()
-    return [*selector_of(spec.node_selector), *(wish for term in terms for wish in term.match_expressions)]
-
-
 def named_by(event: Event) -> Iterator[Ref]:
     about = event.about
     yield about._replace(namespace="") if about.kind == "Node" else about
@@ -161,34 +154,5 @@ def named_by(event: Event) -> Iterator[Ref]:
 
 def _home(pod: Pod) -> str:
     """The DaemonSet controller pins each pod to its node by name."""
-    terms = pod.spec.node_affinity.node_selector_terms if pod.spec.node_affinity else ()
-    pinned = (name for term in terms for field in term.match_fields for name in field.values)
+    pinned = (name for term in pod.spec.node_terms for field in term.match_fields for name in field.values)
     return pod.spec.node_name or next(pinned, "")
-
-
-def partition(nodes: NodeSet, cuts: Iterable[NodeSet]) -> list[NodeSet]:
-    """`nodes` in parts, each wholly inside or wholly outside every cut."""
-    parts = [nodes] if nodes else []
-    for cut in {cut & nodes for cut in cuts} - {0, nodes}:
-        parts = [piece for part in parts for piece in (part & cut, part & ~cut) if piece]
-    return sorted(parts, key=lambda part: part & -part)
-
-
-def clock(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
-def timeline(*moments: tuple[datetime | None, str]) -> tuple[str, ...]:
-    known = [(time, what) for time, what in moments if time]
-    return tuple(f"{clock(time)} {what}" for time, what in sorted(known, key=lambda moment: moment[0]))
-
-
-def latest(events: Iterable[Event], *reasons: str) -> Event | None:
-    return next((event for event in reversed(list(events)) if event.reason in reasons), None)
-
-
-def quote(event: Event | None) -> tuple[str, ...]:
-    if event is None:
-        return ()
-    message = event.message.strip()
-    return (f"Event {event.reason}: {message[:500]}{'...' * (len(message) > 500)}",)

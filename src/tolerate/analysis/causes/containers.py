@@ -2,9 +2,10 @@
 
 import re
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, latest, quote
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import kubectl
 from tolerate.analysis.causes.duties import duty_of
+from tolerate.analysis.causes.evidence import latest, quote
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.roles import DEVICE_PLUGIN
 from tolerate.model.base import condition
@@ -21,7 +22,7 @@ def not_ready(case: Case, life: Life) -> Steps:
     if life.node and condition(life.node.status.conditions, "Ready").status == "False":
         yield Lead(life.node.ref)
     states, crashed, out_of_memory = [], False, False
-    for container in pod.status.init_container_statuses + pod.status.container_statuses:
+    for container in pod.status.containers:
         end = container.state.terminated or container.last_state.terminated
         parts = [container.state.waiting.reason] if container.state.waiting else []
         if end and end.exit_code:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import lru_cache
 
 from tolerate.analysis import roles
-from tolerate.analysis.causes.case import Case, wishes
+from tolerate.analysis.causes.case import Case
 from tolerate.analysis.causes.duties import duty_of
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.taint_kinds import kind_of, marks_trouble
@@ -84,7 +84,7 @@ def _wants_device(spec: PodSpec) -> bool:
 
 def _asks_for(case: Case, spec: PodSpec, taint: Taint) -> bool:
     """Its selector picks these nodes out, it must join pods there, or it requests a device."""
-    wanted = [wish for wish in wishes(spec) if wish.operator in ("In", "Exists")]
+    wanted = [wish for wish in spec.wishes if wish.operator in ("In", "Exists")]
     telling = any(not wish.key.endswith(("/os", "/arch")) for wish in wanted)
     if kind_of(case, taint) == "foreign":
         named = any(taint.value in wish.values for wish in wanted)

@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tolerate.analysis import roles
-from tolerate.analysis.causes.case import Case, Lead, Steps, latest, quote
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import follows, kubectl
 from tolerate.analysis.causes.duties import called, doing, duty_of, serving
+from tolerate.analysis.causes.evidence import latest, quote
 from tolerate.analysis.causes.gaps import barriers
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.unselected import abandoned

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, wishes
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import follows
 from tolerate.analysis.causes.duties import doing, serving
 from tolerate.analysis.causes.labels import label_agents
@@ -77,7 +77,7 @@ def _on(case: Case, life: Life, node: Node, resource: str) -> Steps:
             "Add nodes that have the device, or check their driver and the plugin's logs.",
         )
     else:
-        yield from label_agents(case, wishes(daemon_spec(plugin)), here)
+        yield from label_agents(case, daemon_spec(plugin).wishes, here)
         yield Lead(plugin.ref, node.name)
         reason, remedy = (
             f"the device plugin {plugin.ref} does not run on {node.name}",

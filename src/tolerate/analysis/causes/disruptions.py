@@ -2,8 +2,9 @@
 
 import re
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, clock, latest, quote, timeline
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import follows, kubectl, may_tolerate, tolerate
+from tolerate.analysis.causes.evidence import clock, latest, quote, timeline
 from tolerate.analysis.causes.lives import Life, signs_of_drain
 from tolerate.analysis.causes.node_health import PRESSURES, is_dead
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
@@ -85,9 +86,9 @@ def kubelet_refusal(case: Case, life: Life) -> Steps:
 
 def preemption(case: Case, life: Life) -> Steps:
     event = latest(life.events, "Preempted", "Preempting")
-    if not (event or life.disruption.reason.startswith("Preemption") or life.pod.status.reason == "Preempting"):
+    if not (event or life.pod.disruption.reason.startswith("Preemption") or life.pod.status.reason == "Preempting"):
         return
-    evidence = [*quote(event), *filter(None, [life.disruption.message])]
+    evidence = [*quote(event), *filter(None, [life.pod.disruption.message])]
     priority = life.pod.spec.priority or 0
     neighbours = case.snapshot.pods_on.get(life.pod.spec.node_name, ()) if life.pod.spec.node_name else ()
     higher = [pod for pod in neighbours if (pod.spec.priority or 0) > priority]
@@ -118,7 +119,7 @@ def _names(event: Event, pod: Pod) -> bool:
 
 
 def drain(case: Case, life: Life) -> Steps:
-    if life.disruption.reason == "EvictionByEvictionAPI" or (life.removal and not life.evicted_by_taint):
+    if life.pod.disruption.reason == "EvictionByEvictionAPI" or (life.removal and not life.evicted_by_taint):
         yield _drained(case, life, "proven")
 
 
@@ -126,8 +127,8 @@ def _drained(case: Case, life: Life, certainty: Certainty) -> Diagnosis:
     event = life.removal
     by = f" by {event.source.component}" if event and event.source.component else ""
     evidence = [*timeline((life.deleted_at, "deleted")), *quote(event), *signs_of_drain(case, life)]
-    if life.disruption.reason:
-        evidence.append(f"its DisruptionTarget condition says {life.disruption.reason}")
+    if life.pod.disruption.reason:
+        evidence.append(f"its DisruptionTarget condition says {life.pod.disruption.reason}")
     if event and life.node and "descheduler" in event.message:
         barring = [taint for taint in life.node.taints if not first_match(life.pod.spec.tolerations, taint)]
         evidence += [f"a descheduler may act on {taint}, which it does not tolerate" for taint in barring]
@@ -152,7 +153,7 @@ def _drained(case: Case, life: Life, certainty: Certainty) -> Diagnosis:
 
 def node_lost(case: Case, life: Life) -> Steps:
     status = life.pod.status
-    if status.reason in (*_SHUTDOWNS, "NodeLost") or life.disruption.reason in (
+    if status.reason in (*_SHUTDOWNS, "NodeLost") or life.pod.disruption.reason in (
         "DeletionByPodGC",
         "TerminationByKubelet",
     ):
@@ -161,7 +162,7 @@ def node_lost(case: Case, life: Life) -> Steps:
             severity="warning",
             subject=life.subject,
             message=f"It ended because node {life.node_name} shut down or was removed. No taint did this.",
-            evidence=tuple(filter(None, [status.message[:500], life.disruption.message])),
+            evidence=tuple(filter(None, [status.message[:500], life.pod.disruption.message])),
             remedy=Remedy("none", life.owner, f"Run more replicas, or use nodes that are not reclaimed. {_NO_CURE}"),
         )
 

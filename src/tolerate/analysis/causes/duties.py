@@ -26,9 +26,7 @@ _WORDS = {
     roles.DEVICE_PLUGIN: r"device-plugin",
     roles.AUTOSCALER: r"karpenter|cluster-autoscaler",
 }
-_ON_EACH_NODE = (roles.POD_NETWORK, roles.SERVICE_ROUTING, roles.NODE_DNS_CACHE, roles.CSI_NODE, roles.DEVICE_PLUGIN)
-# Every pod on a node needs these.
-BASICS = (roles.POD_NETWORK, roles.SERVICE_ROUTING, roles.NODE_DNS_CACHE)
+_ON_EACH_NODE = (*roles.BASICS, roles.CSI_NODE, roles.DEVICE_PLUGIN)
 _CLOUD_CONTROLLER = r"cloud-controller|cloud-provider|cloud-node-manager|\bccm\b|\bcpi\b"
 _NETWORK_OPERATOR = r"(tigera|calico|cilium|network|cni)-operator"
 

@@ -3,15 +3,18 @@
 import re
 from datetime import timedelta
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, latest, quote, timeline
-from tolerate.analysis.causes.lives import GUARD_REASON, Life
+from tolerate.analysis.causes.case import Case, Lead, Steps
+from tolerate.analysis.causes.evidence import latest, quote, timeline
+from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.stale_timer import SLACK, stale_timer
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
 from tolerate.analysis.causes.timers import Timer, cure, explain_timer, moments, timer_for, timers_on
 from tolerate.model.base import Ref, condition
 from tolerate.model.diagnoses import Certainty, Diagnosis
+from tolerate.model.events import GUARD_REASON
 from tolerate.model.findings import Remedy
 from tolerate.model.karpenter import NodePool
+from tolerate.model.labels import NODE_POOL
 from tolerate.model.nodes import Node
 from tolerate.model.taints import LOCK, NO_EXECUTE, NOT_READY, UNREACHABLE, Taint
 from tolerate.model.wording import some
@@ -60,7 +63,7 @@ def _gone_since(case: Case, life: Life) -> tuple[Timer, str] | None:
     signs: list[tuple[Taint, str]] = []
     born = node and node.metadata.creation_timestamp
     if node and born and deleted and deleted - born < _JUST_BORN:
-        pool = case.snapshot.get(NodePool, node.labels.get("karpenter.sh/nodepool", ""))
+        pool = case.snapshot.get(NodePool, node.labels.get(NODE_POOL, ""))
         at_launch = pool.spec.template.spec.startup_taints if pool else ()
         signs += [(taint, "the node was new, and its NodePool starts nodes with this taint") for taint in at_launch]
     if was_down:
@@ -105,7 +108,7 @@ def _by(case: Case, life: Life, timer: Timer, certainty: Certainty, more: tuple[
 
 
 def _record(life: Life) -> tuple[str, ...]:
-    if life.disruption.reason == "DeletionByTaintManager":
+    if life.pod.disruption.reason == "DeletionByTaintManager":
         return ("its DisruptionTarget condition says DeletionByTaintManager",)
     return quote(life.marked)
 

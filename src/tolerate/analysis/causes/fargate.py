@@ -5,11 +5,12 @@ from tolerate.analysis.causes.case import Case, Steps
 from tolerate.analysis.causes.duties import duty_of
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.obstacles import said_of
-from tolerate.analysis.causes.taint_kinds import COMPUTE_TYPE, is_fargate
+from tolerate.analysis.causes.taint_kinds import is_fargate
 from tolerate.analysis.roles import AUTOSCALER
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
 from tolerate.model.karpenter import NodePool
+from tolerate.model.labels import COMPUTE_TYPE
 
 
 def fargate(case: Case, life: Life) -> Steps:

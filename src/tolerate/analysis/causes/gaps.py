@@ -6,12 +6,12 @@ from typing import Literal
 
 from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import follows, tolerate
-from tolerate.analysis.causes.duties import BASICS, duty_of, starts_nodes
+from tolerate.analysis.causes.duties import duty_of, starts_nodes
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.node_health import is_dead
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
 from tolerate.analysis.causes.unselected import left_out
-from tolerate.analysis.roles import DEVICE_PLUGIN, NODE_AGENT
+from tolerate.analysis.roles import BASICS, DEVICE_PLUGIN, NODE_AGENT
 from tolerate.model.controllers import ControllerRevision
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy, Severity

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from tolerate.analysis.causes.case import Case, latest
+from tolerate.analysis.causes.case import Case
+from tolerate.analysis.causes.evidence import latest
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
 from tolerate.model.nodes import Node
-from tolerate.model.taints import NO_EXECUTE, PREFER_NO_SCHEDULE
+from tolerate.model.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE
 from tolerate.model.wording import count, some
 from tolerate.model.workloads import Workload
 from tolerate.rules.matching import first_match
@@ -19,7 +20,7 @@ _LESSON = (
 )
 _EFFECTS = {
     NO_EXECUTE: "evicts and bars the pods that do not tolerate it",
-    "NoSchedule": "bars new pods that do not tolerate it, and leaves running ones alone",
+    NO_SCHEDULE: "bars new pods that do not tolerate it, and leaves running ones alone",
     PREFER_NO_SCHEDULE: "is only a preference, and bars nothing",
 }
 

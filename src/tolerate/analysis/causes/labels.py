@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import lru_cache
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, wishes
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.duties import called
 from tolerate.analysis.causes.gaps import barriers
 from tolerate.analysis.causes.lives import Life
@@ -21,7 +21,7 @@ _DISCOVERED = ("feature.node.kubernetes.io/", "nvidia.com/")
 
 def unmatched(case: Case, life: Life, group: Group) -> Steps:
     spec = life.pod.spec
-    unmet = [wish for wish in wishes(spec) if not case.index.meeting(wish) & group.nodes]
+    unmet = [wish for wish in spec.wishes if not case.index.meeting(wish) & group.nodes]
     yield from label_agents(case, unmet, case.index.all & ~case.index.closed_to(spec.tolerations))
     text = "Correct or remove what it asks for, or give nodes that label. A toleration would not help."
     if group.taints:

@@ -9,17 +9,17 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from tolerate.analysis.causes.case import LONG_AGO, Case, latest, quote
+from tolerate.analysis.causes.case import LONG_AGO, Case
+from tolerate.analysis.causes.evidence import latest, quote
 from tolerate.analysis.causes.taint_kinds import kind_of
-from tolerate.model.base import Condition, Metadata, Ref, condition
-from tolerate.model.events import Event
+from tolerate.model.base import Metadata, Ref, condition
+from tolerate.model.events import GUARD_REASON, Event
 from tolerate.model.nodes import Node
 from tolerate.model.pods import Pod, PodSpec
 from tolerate.model.taints import CORDON
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import new_pod
 
-GUARD_REASON = "EvictedByTaint"
 # What the kubelet, Karpenter, the scheduler and Cluster Autoscaler record when they remove a pod.
 REMOVALS = (GUARD_REASON, "Evicted", "Preempted", "Preempting", "ScaleDown")
 # What is recorded on a node that is being emptied.
@@ -54,11 +54,6 @@ class Life:
     def is_daemon(self) -> bool:
         return self.workload is not None and self.workload.is_daemon_set
 
-    @property
-    def disruption(self) -> Condition:
-        found = condition(self.pod.status.conditions, "DisruptionTarget")
-        return found if found.status == "True" else Condition()
-
     @cached_property
     def marked(self) -> Event | None:
         """The taint controller's record that it deleted the pod."""
@@ -67,7 +62,7 @@ class Life:
     @property
     def evicted_by_taint(self) -> bool:
         recorded = self.marked or latest(self.events, GUARD_REASON)
-        return bool(recorded) or self.disruption.reason == "DeletionByTaintManager"
+        return bool(recorded) or self.pod.disruption.reason == "DeletionByTaintManager"
 
     @property
     def removal(self) -> Event | None:
@@ -96,15 +91,12 @@ class Life:
         if deadline := self.pod.metadata.deletion_timestamp:
             return deadline - timedelta(seconds=min(self.grace, (deadline - LONG_AGO).total_seconds()))
         event = self.marked or self.removal or latest(self.events, "SuccessfulDelete") or latest(self.events, "Killing")
-        return event.time if event else self.disruption.last_transition_time
+        return event.time if event else self.pod.disruption.last_transition_time
 
     @cached_property
     def complaints(self) -> str:
         """All that its containers and warnings say. It may hold logs, so it is searched and never shown."""
-        status = self.pod.status
-        states = [
-            s for c in status.init_container_statuses + status.container_statuses for s in (c.state, c.last_state)
-        ]
+        states = [state for each in self.pod.status.containers for state in (each.state, each.last_state)]
         said = [detail.message for state in states for detail in (state.waiting, state.terminated) if detail]
         return "\n".join(said + [event.message for event in self.events if event.type != "Normal"])
 

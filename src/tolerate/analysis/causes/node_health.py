@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, clock, latest, quote, timeline
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import kubectl
 from tolerate.analysis.causes.duties import removers
+from tolerate.analysis.causes.evidence import clock, latest, quote, timeline
 from tolerate.analysis.causes.taint_kinds import NO_NETWORK, UNINITIALIZED, kind_of
 from tolerate.model.base import condition
 from tolerate.model.budgets import PodDisruptionBudget

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from tolerate.analysis.causes.case import Case, latest, partition, quote
+from tolerate.analysis.causes.case import Case
+from tolerate.analysis.causes.evidence import latest, quote
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
@@ -11,7 +12,7 @@ from tolerate.model.pods import Pod
 from tolerate.model.taints import Taint
 from tolerate.model.wording import count, some
 from tolerate.rules.matching import first_match
-from tolerate.rules.nodeindex import NodeSet
+from tolerate.rules.nodeindex import NodeSet, partition
 from tolerate.rules.scheduler import Misfit
 
 SELECTING = ("node-name", "node-selector", "node-affinity")

@@ -24,9 +24,7 @@ def shortfall(case: Case, workload: Workload) -> Steps:
     if refused := list(not_created(case, workload)):
         yield from refused
     elif case.needs(Pod) and all(pod.ready for pod in workload.all_pods):
-        if controller.status.ready_replicas > len(workload.pods) or controller.status.number_available > len(
-            workload.pods
-        ):
+        if max(controller.status.ready_replicas, controller.status.number_available) > len(workload.pods):
             case.doubt(f"pods: {workload.ref} counts more than were read; add `kubectl get pods -A -o json`")
             return
         yield Diagnosis(
@@ -50,7 +48,4 @@ def _wanted(case: Case, workload: Workload, controller: Controller) -> int:
     if workload.ref.kind not in ("Job", "CronJob"):
         return controller.spec.replicas
     jobs = workload.children if workload.ref.kind == "CronJob" else (controller,)
-    ended = [
-        any(condition(job.status.conditions, end).status == "True" for end in ("Complete", "Failed")) for job in jobs
-    ]
-    return int(not controller.spec.suspend and not all(ended) and not workload.all_pods)
+    return int(not controller.spec.suspend and not all(job.ended for job in jobs) and not workload.all_pods)

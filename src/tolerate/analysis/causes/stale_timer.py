@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from tolerate.analysis.causes.case import Case, Steps, clock, timeline
+from tolerate.analysis.causes.case import Case, Steps
+from tolerate.analysis.causes.evidence import clock, timeline
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.timers import Timer, timer_for, timers_on
 from tolerate.model.base import condition
@@ -28,7 +29,7 @@ _FIXED_IN = {17: 12, 18: 9}
 
 def stale_timer(case: Case, life: Life) -> Steps:
     node, deleted, bound = life.node, life.deleted_at, life.bound_at
-    if not (node and deleted and bound) or life.disruption.reason not in ("", "DeletionByTaintManager"):
+    if not (node and deleted and bound) or life.pod.disruption.reason not in ("", "DeletionByTaintManager"):
         return
     remaining = [taint for taint in node.taints if taint.effect == NO_EXECUTE]
     running = timers_on(life)

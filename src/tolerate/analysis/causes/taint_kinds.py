@@ -7,6 +7,7 @@ from typing import Literal
 from tolerate.analysis.causes.case import Case
 from tolerate.analysis.tolerations import is_start_up, is_transient
 from tolerate.model.karpenter import NodePool
+from tolerate.model.labels import COMPUTE_TYPE
 from tolerate.model.nodes import Node
 from tolerate.model.taints import NOT_READY, UNREACHABLE, Taint
 
@@ -15,7 +16,6 @@ Kind = Literal["dead", "starting", "draining", "pressure", "control-plane", "sys
 
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 NO_NETWORK = "node.kubernetes.io/network-unavailable"
-COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 
 _DEAD = (NOT_READY, UNREACHABLE, "node.kubernetes.io/out-of-service", "node.cloudprovider.kubernetes.io/shutdown")
 _STARTING = re.compile(r"not-?ready|start-?up|uninitiali[sz]ed|initiali[sz]ing|unregistered|^readiness\.k8s\.io/", re.I)

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, timeline
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import follows, may_tolerate, tolerate
+from tolerate.analysis.causes.evidence import timeline
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.node_health import added_at
 from tolerate.analysis.causes.taint_kinds import passes
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
-from tolerate.model.taints import LOCK, NO_EXECUTE, Taint, Toleration
+from tolerate.model.taints import LOCK, NO_EXECUTE, PREFER_NO_SCHEDULE, Taint, Toleration
 from tolerate.model.wording import when
 from tolerate.rules.admission import new_pod
 from tolerate.rules.matching import evicted_after, first_match, tolerates_for_ever
@@ -131,7 +132,7 @@ def cure(case: Case, life: Life, timer: Timer) -> Remedy:
     barred = union(
         nodes
         for other, nodes in case.index.taints.items()
-        if other.effect != "PreferNoSchedule"
+        if other.effect != PREFER_NO_SCHEDULE
         and not passes(case, other)
         and not tolerates_for_ever(spec.tolerations, other)
     )

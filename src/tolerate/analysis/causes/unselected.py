@@ -2,15 +2,14 @@
 
 from functools import lru_cache
 
-from tolerate.analysis.causes.case import Case, Steps, wishes
+from tolerate.analysis.causes.case import Case, Steps
 from tolerate.analysis.causes.duties import called, doing, duty_of
-from tolerate.analysis.causes.taint_kinds import COMPUTE_TYPE
 from tolerate.analysis.roles import POD_NETWORK, SERVICE_ROUTING
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy, Severity
+from tolerate.model.labels import COMPUTE_TYPE, OS
 from tolerate.model.nodes import Node
 from tolerate.model.pods import Pod
-from tolerate.model.pools import OS
 from tolerate.model.selectors import Requirement
 from tolerate.model.wording import count
 from tolerate.model.workloads import Workload
@@ -77,7 +76,7 @@ def not_selected(case: Case, workload: Workload, among: NodeSet, severity: Sever
         message += f" Nothing else does its work there, so {loss}."
         text = "Widen its selector or affinity, or label the nodes."
     node = case.first(nodes)
-    unmet = {wish.key: None for wish in wishes(spec) if not case.index.meeting(wish) & case.index.named([node.name])}
+    unmet = {wish.key: None for wish in spec.wishes if not case.index.meeting(wish) & case.index.named([node.name])}
     yield Diagnosis(
         code="daemonset-not-selected",
         severity=severity,

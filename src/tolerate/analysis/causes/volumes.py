@@ -2,9 +2,10 @@
 
 import re
 
-from tolerate.analysis.causes.case import Case, Lead, Steps, latest, quote
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import follows, kubectl
 from tolerate.analysis.causes.duties import doing, serving
+from tolerate.analysis.causes.evidence import latest, quote
 from tolerate.analysis.causes.gaps import barriers
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.node_health import is_dead

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from tolerate.analysis.causes.case import LONG_AGO, Case, Lead, Steps, latest
+from tolerate.analysis.causes.case import LONG_AGO, Case, Lead, Steps
 from tolerate.analysis.causes.cures import kubectl
 from tolerate.analysis.causes.duties import called, duty_of
+from tolerate.analysis.causes.evidence import latest
 from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.node_health import lacks_network
 from tolerate.analysis.roles import POD_NETWORK

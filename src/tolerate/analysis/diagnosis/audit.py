@@ -42,7 +42,7 @@ def audit(snapshot: Snapshot, namespace: str | None = None) -> CheckReport:
         [
             *lock_exposure(case, workloads),
             *(finding for own in found.values() for finding in own),
-            *(finding for finding in packing if namespace in (None, *finding.subject.split("/")[1:2])),
+            *(finding for finding in packing if finding.concerns(namespace)),
             *unfinished_changes(workloads),
         ]
     )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tolerate.analysis.causes.case import Case, partition
+from tolerate.analysis.causes.case import Case
 from tolerate.analysis.causes.gaps import barriers, daemon_loop, gaps, lingering
 from tolerate.analysis.causes.unselected import abandoned
 from tolerate.analysis.impact.scenario import Scenario
@@ -12,6 +12,7 @@ from tolerate.model.coverage import Cell, CoverageReport, Gap, NodeGroup, Origin
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Finding, worst_first
 from tolerate.model.kinds import Kinds
+from tolerate.model.labels import POOL_LABELS
 from tolerate.model.nodes import Node
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
@@ -20,18 +21,9 @@ from tolerate.model.wording import count
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import daemon_spec
 from tolerate.rules.matching import evicted_after, first_match
-from tolerate.rules.nodeindex import NodeSet, union
+from tolerate.rules.nodeindex import NodeSet, partition, union
 
 COVERAGE_KINDS: Kinds = (Node, DaemonSet, Pod)
-
-# The labels by which platforms name a pool of nodes.
-POOL_LABELS = (
-    "eks.amazonaws.com/nodegroup",
-    "karpenter.sh/nodepool",
-    "cloud.google.com/gke-nodepool",
-    "agentpool",
-    "sunk.coreweave.com/nodeset",
-)
 
 
 def coverage(snapshot: Snapshot, scenario: Scenario, namespace: str | None = None) -> CoverageReport:

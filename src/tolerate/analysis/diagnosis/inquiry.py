@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tolerate.analysis.causes import disruptions
 from tolerate.analysis.causes.architecture import wrong_platform
 from tolerate.analysis.causes.blanket import held, on_dead_node, too_early
-from tolerate.analysis.causes.case import Case, Lead, Steps, wishes
+from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.containers import not_ready
 from tolerate.analysis.causes.deadlocks import waits_for_dns
 from tolerate.analysis.causes.dependencies import unserved
@@ -24,6 +24,7 @@ from tolerate.analysis.causes.unselected import abandoned, not_selected
 from tolerate.analysis.causes.volumes import attached_elsewhere, unbound_claim
 from tolerate.analysis.causes.webhooks import calls_dead_webhook
 from tolerate.model.diagnoses import Diagnosis
+from tolerate.model.labels import ARCH
 from tolerate.model.nodes import Node
 from tolerate.model.pods import Pod
 from tolerate.model.wording import count, some
@@ -101,7 +102,7 @@ class Inquiry:
             yield from gaps(case, workload, asked=asked, explained=bool(steps))
             spec = daemon_spec(workload)
             if asked and not case.index.selected(spec) and not abandoned(case, workload):
-                yield from label_agents(case, wishes(spec), case.index.all)
+                yield from label_agents(case, spec.wishes, case.index.all)
                 yield from not_selected(case, workload, case.index.all, "warning")
         yield from steps
 
@@ -134,7 +135,7 @@ class Inquiry:
 
     def _state(self, pod: Pod) -> object:
         node, status = self.case.node(pod.spec.node_name), pod.status
-        where = node and (node.spec, node.ready, node.labels.get("kubernetes.io/arch"))
+        where = node and (node.spec, node.ready, node.labels.get(ARCH))
         if pod.ready:
             return where, pod.spec.tolerations
         waiting = tuple(each.state.waiting and each.state.waiting.reason for each in status.container_statuses)

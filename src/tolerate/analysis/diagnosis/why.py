@@ -16,7 +16,7 @@ from tolerate.model.budgets import PodDisruptionBudget
 from tolerate.model.diagnoses import Diagnosis, WhyReport
 from tolerate.model.errors import InputError
 from tolerate.model.events import Event
-from tolerate.model.findings import SEVERITIES
+from tolerate.model.findings import SEVERITIES, worst_first
 from tolerate.model.karpenter import NodePool
 from tolerate.model.kinds import IMPACT_KINDS, Kinds
 from tolerate.model.nodes import Node
@@ -112,7 +112,7 @@ def _node(inquiry: Inquiry, node: Node) -> list[Diagnosis]:
         found = [replace(found[0], severity="info")]
     if all(finding.severity == "info" for finding in found) and not case.unseen:
         return [healthy_node(node, [inquiry.lives.of(pod) for pod in pods if pod.active]), *found]
-    return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
+    return list(worst_first(found))
 
 
 def _on_node(inquiry: Inquiry, node: Node, pods: Iterable[Pod]) -> Steps:
@@ -156,8 +156,7 @@ def _everything(inquiry: Inquiry, namespace: str | None) -> list[Diagnosis]:
     for finding in _unique(inquiry.resolve(steps())):
         if finding.severity != "info":
             by_cause[finding.severity, finding.code].append(finding)
-    grouped = [finding for group in by_cause.values() for finding in group]
-    return sorted(grouped, key=lambda finding: SEVERITIES.index(finding.severity))
+    return list(worst_first(finding for group in by_cause.values() for finding in group))
 
 
 def _unfit_nodes(inquiry: Inquiry) -> Iterator[Diagnosis]:

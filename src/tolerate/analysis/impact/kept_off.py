@@ -8,7 +8,6 @@ from tolerate.analysis.impact.aftermath import Aftermath
 from tolerate.analysis.impact.fate import Fate
 from tolerate.analysis.impact.replacements import Batch, batches, tolerant
 from tolerate.analysis.tolerations import tolerating
-from tolerate.model.base import condition
 from tolerate.model.pods import Pod
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import daemon_spec, new_pod
@@ -94,4 +93,4 @@ def _wants_pods(workload: Workload) -> bool:
     controller = workload.controller
     if controller is None or controller.spec.suspend or not controller.spec.replicas:
         return False
-    return all(condition(controller.status.conditions, end).status != "True" for end in ("Complete", "Failed"))
+    return not controller.ended

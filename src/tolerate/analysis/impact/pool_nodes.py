@@ -5,8 +5,9 @@ from itertools import product
 
 from tolerate.model.base import Condition, Metadata
 from tolerate.model.errors import InputError
+from tolerate.model.labels import ARCH, HOSTNAME, INSTANCE_TYPE, OS, ZONE
 from tolerate.model.nodes import NodeSpec, NodeStatus, NodeTaint
-from tolerate.model.pools import ARCH, HOSTNAME, INSTANCE_TYPE, OS, ZONE, Pool, PoolNode
+from tolerate.model.pools import Pool, PoolNode
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.storage import PersistentVolume
 from tolerate.rules.instances import ACCELERATORS, CATEGORY, CPUS, MEBIBYTES, implied_labels, largest

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tolerate.analysis.impact.pool_nodes import nodes_of
-from tolerate.analysis.sunk import NODESET_LABEL, compute_nodes
+from tolerate.analysis.sunk import compute_nodes
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError
+from tolerate.model.labels import ARCH, EKSCTL_GROUP, NODE_GROUP, NODESET_LABEL, ZONE
 from tolerate.model.nodes import Node, NodeTaint
-from tolerate.model.pools import ARCH, ZONE, Pool, PoolNode
+from tolerate.model.pools import Pool, PoolNode
 from tolerate.model.references import resolve
 from tolerate.model.selectors import parse_selector
 from tolerate.model.snapshot import Snapshot
@@ -137,8 +138,7 @@ def _labelled(nodes: Sequence[Node], selector: str) -> set[str]:
 
 def _new_pools(pools: tuple[Pool, ...], removed: list[Node]) -> list[Pool]:
     """A ClusterConfig lists the old group beside the new. Adding that back would hide what its removal breaks."""
-    keys = ("alpha.eksctl.io/nodegroup-name", "eks.amazonaws.com/nodegroup")
-    leaving = {node.labels.get(key) for node in removed for key in keys}
+    leaving = {node.labels.get(key) for node in removed for key in (EKSCTL_GROUP, NODE_GROUP)}
     return [pool for pool in pools if not (pool.from_cluster_config and pool.name in leaving)] or list(pools)
 
 

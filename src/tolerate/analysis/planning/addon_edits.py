@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tolerate.analysis.addons import AddonPart, merged, setting, with_setting
 from tolerate.analysis.tolerations import tolerating
 from tolerate.model.addons import Values
+from tolerate.model.base import plain
 from tolerate.model.errors import TolerateError
 from tolerate.model.record import Configured, Record
 from tolerate.model.taints import Taint, Toleration, Tolerations
@@ -66,11 +67,7 @@ def restoring(
         return values, record
     rest = tuple(each for each in listed if each not in ours)
     if rest != configured.rest:
-        return with_setting(values, path, _plain(rest)), record
+        return with_setting(values, path, plain(rest)), record
     if part.tolerate_all:
         values = with_setting(values, part.tolerate_all, configured.tolerate_all)
-    return with_setting(values, path, _plain(configured.before)), record
-
-
-def _plain(tolerations: Tolerations | None) -> object:
-    return None if tolerations is None else [msgspec.to_builtins(each) for each in tolerations]
+    return with_setting(values, path, plain(configured.before)), record

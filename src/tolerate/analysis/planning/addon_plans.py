@@ -5,8 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
-import msgspec
-
 from tolerate.analysis.addons import AddonPart, Path, addon_of
 from tolerate.analysis.owners import owner_of
 from tolerate.analysis.planning.addon_edits import added_for, configuring, effective_list, restoring
@@ -19,7 +17,6 @@ from tolerate.model.controllers import Controller
 from tolerate.model.errors import TolerateError
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.plans import KeeperStep, Plan
-from tolerate.model.pods import Template
 from tolerate.model.record import Configured, Record, RecordError, read_record
 from tolerate.model.taints import Taint, Tolerations
 from tolerate.model.wording import some
@@ -138,8 +135,7 @@ class AddonPlanner:
         # EKS applies the whole add-on again, and any workload of it may roll.
         for member in members:
             workload = member.workload
-            spec = msgspec.structs.replace(workload.template.spec, tolerations=_rendered(member, values))
-            template = Template(workload.template.metadata, spec)
+            template = workload.template.having(tolerations=_rendered(member, values))
             hazard = self._restarts.hazard(workload, self._roles.get(workload.ref), template)
             if hazard and hazard.loses_pods:
                 raise TolerateError(f"refused: its update may roll {workload.ref}, and a rollout would {hazard.text}")

@@ -11,7 +11,7 @@ from tolerate.analysis.impact.scenario import Scenario
 from tolerate.analysis.planning.steps import Choice, StepMaker
 from tolerate.analysis.planning.unfinished import is_unfinished
 from tolerate.analysis.roles import roles_of
-from tolerate.analysis.sunk import THE_NINE
+from tolerate.analysis.sunk import THE_NINE, always_needed
 from tolerate.analysis.tolerations import is_transient, lacking, tolerating, toleration_for, without
 from tolerate.model.controllers import Job
 from tolerate.model.plans import Change, Plan, Step
@@ -28,7 +28,7 @@ _REFUSAL = "refused: {} marks a node as unfit for pods, so only a DaemonSet may 
 def plan_fix(snapshot: Snapshot, scenario: Scenario, choice: Choice, *, in_place: bool = False) -> Plan:
     roles = roles_of(snapshot)
     forecast, maker = Forecast(snapshot, roles, scenario), StepMaker(snapshot, roles)
-    nine = THE_NINE if LOCK in scenario.taints else ()
+    nine = always_needed(scenario.taints)
     steps = [
         _step_for(forecast, maker, fate, choice, in_place)
         for ref, fate in forecast.fates.items()

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import asdict
 
-from tolerate.analysis.packing import HOSTNAME, replicas_by_domain, spread_command
+from tolerate.analysis.packing import replicas_by_domain, spread_command
 from tolerate.analysis.planning.spread import domain_noun, follows_template, moves
 from tolerate.model.findings import Finding, Remedy, Value
+from tolerate.model.labels import HOSTNAME
 from tolerate.model.plans import ChangeReport
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot

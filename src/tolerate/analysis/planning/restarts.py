@@ -9,6 +9,7 @@ from tolerate.analysis.impact.replacements import batches, spell_reasons
 from tolerate.analysis.roles import CLUSTER_DNS, WEBHOOK_BACKEND, Role
 from tolerate.analysis.services import Services
 from tolerate.model.controllers import Deployment
+from tolerate.model.labels import TEMPLATE_HASH
 from tolerate.model.pods import Pod, Template
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.wording import count, some
@@ -103,7 +104,7 @@ class Restarts:
         surges = isinstance(workload.controller, Deployment) and not most_unavailable(workload.controller, len(pods))
         # The surge pod belongs to a new ReplicaSet, and so has another hash than the pods beside it.
         first = groups[0].pod
-        extra = replace(first, metadata=replace(first.metadata, labels=first.labels | {"pod-template-hash": ""}))
+        extra = replace(first, metadata=replace(first.metadata, labels=first.labels | {TEMPLATE_HASH: ""}))
         if placed and surges and not scheduler.fits(extra):
             return Hazard("never finish, since it must start a new pod first and that has no place", False)
         return None

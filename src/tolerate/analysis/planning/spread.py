@@ -6,13 +6,14 @@ from difflib import get_close_matches
 from msgspec.structs import replace
 
 from tolerate.analysis.owners import owner_of
-from tolerate.analysis.packing import HOSTNAME, Terms, has_replicas, replicas_by_domain
+from tolerate.analysis.packing import Terms, has_replicas, replicas_by_domain
 from tolerate.analysis.planning.steps import StepMaker
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.services import Services
 from tolerate.model.base import Ref
 from tolerate.model.controllers import ReplicaSet
 from tolerate.model.errors import InputError
+from tolerate.model.labels import HOSTNAME
 from tolerate.model.plans import Plan, Step
 from tolerate.model.pods import Affinity, Pod, PodAffinity, PodAffinityTerm, WeightedTerm
 from tolerate.model.record import Record, RecordError, Spread, read_record

@@ -4,8 +4,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-import msgspec
-
 from tolerate.analysis.owners import lasts, owner_of
 from tolerate.analysis.planning.restarts import Restarts
 from tolerate.analysis.planning.unfinished import is_frozen, is_unfinished
@@ -13,7 +11,6 @@ from tolerate.analysis.roles import NODE_AGENT, Roles
 from tolerate.model.base import Ref
 from tolerate.model.controllers import REVISION_LABEL, Controller, Deployment
 from tolerate.model.plans import Change, Edit, Result, Step
-from tolerate.model.pods import Template
 from tolerate.model.record import PodField, Record
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.workloads import Workload
@@ -78,10 +75,7 @@ class StepMaker:
         restarts = len(restarted_by_a_change(workload))
         if edit is None or not rolls_on_change(controller):
             return step
-        template = Template(
-            controller.template.metadata,
-            msgspec.structs.replace(controller.template.spec, **{field: edit.after}),
-        )
+        template = controller.template.having(**{field: edit.after})
         hazard = None if force else self._restarts.hazard(workload, self.roles.get(workload.ref), template)
         if restarts and (hazard or in_place) and not is_mid_rollout(workload):
             why = f"{reason}; a rollout would {hazard.text}" if hazard else reason

@@ -8,8 +8,9 @@ from tolerate.analysis.impact.forecast import Forecast
 from tolerate.model.base import Ref
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.images import Platforms, normalised
+from tolerate.model.labels import ARCH, OS
 from tolerate.model.pods import Container, PodSpec
-from tolerate.model.pools import ARCH, OS, Pool
+from tolerate.model.pools import Pool
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.wording import count, some
 from tolerate.model.workloads import Workload

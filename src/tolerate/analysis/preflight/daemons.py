@@ -5,19 +5,16 @@ from collections.abc import Iterator
 from tolerate.analysis.impact.fate import Fate
 from tolerate.analysis.impact.forecast import Forecast
 from tolerate.analysis.impact.remedies import tolerate_remedy
-from tolerate.analysis.roles import CSI_NODE, DEVICE_PLUGIN, NODE_DNS_CACHE, POD_NETWORK, SERVICE_ROUTING
+from tolerate.analysis.roles import BASICS, CSI_NODE, DEVICE_PLUGIN
 from tolerate.model.findings import Finding, Remedy, Severity
+from tolerate.model.labels import COMPUTE_TYPE, OS
 from tolerate.model.nodes import Node
 from tolerate.model.pods import PodSpec
-from tolerate.model.pools import OS
-from tolerate.model.selectors import Requirement, selector_of
+from tolerate.model.selectors import Requirement
 from tolerate.model.wording import some
 from tolerate.rules.admission import daemon_spec
 from tolerate.rules.instances import ACCELERATORS
 from tolerate.rules.nodeindex import NodeIndex, NodeSet, union
-
-# No node works without these, or without another DaemonSet of the same role.
-_ON_EVERY_NODE = (POD_NETWORK, SERVICE_ROUTING, NODE_DNS_CACHE)
 
 
 def missing_daemons(forecast: Forecast) -> Iterator[Finding]:
@@ -35,14 +32,14 @@ def missing_daemons(forecast: Forecast) -> Iterator[Finding]:
             severity: Severity = "warning" if idle else "error"
             yield _finding(forecast, fate, barred, severity, f"it does not tolerate {some(taints)}", remedy)
         unselected = _expected_on(forecast, today, fate) & ~index.selected(spec)
-        if fate.role in (*_ON_EVERY_NODE, CSI_NODE):
+        if fate.role in (*BASICS, CSI_NODE):
             unselected &= ~managed
-        if fate.role in _ON_EVERY_NODE:
+        if fate.role in BASICS:
             unselected &= ~union(map(index.open_to, _stand_ins(today, fate, daemons)))
         if unselected:
             # Where it follows some pools and not others, its selector may well be meant.
             follows = index.selected(spec) & index.elastic
-            essential = fate.role in (*_ON_EVERY_NODE, CSI_NODE) or (fate.retired and not follows)
+            essential = fate.role in (*BASICS, CSI_NODE) or (fate.retired and not follows)
             text = "Widen its node selector or affinity, or give the pool the labels that it asks for."
             remedy = Remedy("change-selector", str(fate.workload.ref), text)
             cause = f"it selects only {_unmet(index, spec, unselected)}"
@@ -67,18 +64,16 @@ def _expected_on(forecast: Forecast, today: NodeIndex, fate: Fate) -> NodeSet:
     serves = today.selected(spec)
     systems = tuple(name for name, nodes in today.domains(OS).items() if nodes & serves)
     alike = Requirement(OS, "In", systems) if systems else Requirement(OS, "NotIn", ("windows",))
-    candidates = today.labelled((alike, Requirement("eks.amazonaws.com/compute-type", "NotIn", ("fargate",))))
+    candidates = today.labelled((alike, Requirement(COMPUTE_TYPE, "NotIn", ("fargate",))))
     everywhere = serves and not candidates & ~serves
     abandoned = serves & today.named(forecast.scenario.removed) and not index.selected(spec) & index.elastic
     # Plain manifests have no nodes to judge by.
-    needed = fate.role in _ON_EVERY_NODE and (serves or not today.nodes)
+    needed = fate.role in BASICS and (serves or not today.nodes)
     return index.elastic & index.meeting(alike) if everywhere or abandoned or needed else 0
 
 
 def _unmet(index: NodeIndex, spec: PodSpec, nodes: NodeSet) -> str:
-    terms = spec.node_affinity.node_selector_terms if spec.node_affinity else ()
-    wanted = [*selector_of(spec.node_selector), *(each for term in terms for each in term.match_expressions)]
-    return some([each for each in wanted if nodes & ~index.meeting(each)]) or "certain nodes by name"
+    return some([each for each in spec.wishes if nodes & ~index.meeting(each)]) or "certain nodes by name"
 
 
 def _finding(forecast: Forecast, fate: Fate, nodes: NodeSet, severity: Severity, cause: str, remedy: Remedy) -> Finding:

@@ -14,7 +14,7 @@ from tolerate.model.taints import PREFER_NO_SCHEDULE, Taint
 from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import daemon_spec
-from tolerate.rules.matching import first_match
+from tolerate.rules.matching import barring
 
 
 def stuck_start_up_taints(forecast: Forecast) -> Iterator[Finding]:
@@ -44,7 +44,9 @@ def _without_remover(forecast: Forecast, pool: Pool, taint: Taint, there: list[F
     remedy = Remedy("change-pool", pool.ref, "Install the agent that removes it, or take it out of the pool.")
     # A taint that is not a well-known one could be removed by an operator, or by an agent whose work is not known.
     agents = [fate.workload for fate in there if fate.role in (NODE_AGENT, CRITICAL, SIBLING)]
-    if not is_start_up(taint) and (related or any(not _barring(agent, [taint]) for agent in agents)):
+    if not is_start_up(taint) and (
+        related or any(not barring(daemon_spec(agent).tolerations, [taint]) for agent in agents)
+    ):
         return _finding(pool, taint, "warning", "no DaemonSet there is known to remove it", remedy)
     return _finding(pool, taint, "error", "no DaemonSet there removes it", remedy)
 
@@ -55,15 +57,10 @@ def _kept_from_starting(
     """The remover has to get past the taint, and unless it is on the host's network, so does the pod network."""
     needs_network = not any(remover.template.spec.host_network for remover in removers)
     for needed, part in ((removers, "removes it"), (network if needs_network else [], "its remover needs")):
-        barring = [_barring(daemon, [*pool.taints, taint]) for daemon in needed]
-        if barring and all(barring):
-            cause = f"{needed[0].ref}, which {part}, does not tolerate {some(barring[0])}"
-            yield _finding(pool, taint, "error", cause, tolerate_remedy(str(needed[0].ref), barring[0]))
-
-
-def _barring(daemon: Workload, taints: list[Taint]) -> list[Taint]:
-    tolerations = daemon_spec(daemon).tolerations
-    return [taint for taint in taints if taint.effect != PREFER_NO_SCHEDULE and not first_match(tolerations, taint)]
+        barred = [barring(daemon_spec(daemon).tolerations, [*pool.taints, taint]) for daemon in needed]
+        if barred and all(barred):
+            cause = f"{needed[0].ref}, which {part}, does not tolerate {some(barred[0])}"
+            yield _finding(pool, taint, "error", cause, tolerate_remedy(str(needed[0].ref), barred[0]))
 
 
 def _finding(pool: Pool, taint: Taint, severity: Severity, cause: str, remedy: Remedy) -> Finding:

@@ -12,7 +12,7 @@ from tolerate.analysis.causes.case import Case
 from tolerate.analysis.causes.lives import Lives
 from tolerate.analysis.verify.workloads import Health, replicas
 from tolerate.model.base import Ref, condition
-from tolerate.model.events import Event
+from tolerate.model.events import GUARD_REASON, Event
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
@@ -23,7 +23,7 @@ from tolerate.model.workloads import Workload
 _NAME = "evictions"
 _BY_TAINT, _BY_KUBELET = "a NoExecute taint", "the kubelet"
 # The guard's comes first, since it alone names the taint.
-EVENT_REASONS = ("EvictedByTaint", "TaintManagerEviction", "Evicted")
+EVENT_REASONS = (GUARD_REASON, "TaintManagerEviction", "Evicted")
 _POD_REASONS = {
     "DeletionByTaintManager": _BY_TAINT,
     "TaintToleration": _BY_TAINT,
@@ -82,7 +82,7 @@ def _traces(snapshot: Snapshot) -> Iterator[_Trace]:
     events = [event for event in snapshot.all(Event) if event.reason in EVENT_REASONS and event.about.kind == "Pod"]
     events.sort(key=lambda event: (EVENT_REASONS.index(event.reason), -(event.time or snapshot.now).timestamp()))
     for event in events:
-        if event.reason == "EvictedByTaint":
+        if event.reason == GUARD_REASON:
             taint = event.message.removeprefix("Taint ").partition(" ")[0]
             yield _Trace(event.about, event.source.host, event.time, f"the taint {taint}")
         elif event.reason == "Evicted":
@@ -92,8 +92,7 @@ def _traces(snapshot: Snapshot) -> Iterator[_Trace]:
     for pod in snapshot.pods:
         if not pod.active and pod.status.phase != "Succeeded":
             mark = condition(pod.status.conditions, "DisruptionTarget")
-            reason = mark.reason if mark.status == "True" else ""
-            if cause := _POD_REASONS.get(pod.status.reason) or _POD_REASONS.get(reason):
+            if cause := _POD_REASONS.get(pod.status.reason) or _POD_REASONS.get(pod.disruption.reason):
                 yield _Trace(pod.ref, pod.spec.node_name, mark.last_transition_time, cause)
 
 

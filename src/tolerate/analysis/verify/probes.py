@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 
 from tolerate.analysis.impact.scenario import Scenario
-from tolerate.analysis.sunk import NODESET_LABEL
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError
+from tolerate.model.labels import NODESET_LABEL
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LOCK

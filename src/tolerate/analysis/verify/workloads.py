@@ -9,7 +9,7 @@ from tolerate.analysis.impact.fate import Fate
 from tolerate.analysis.impact.findings import ImpactFindings
 from tolerate.analysis.impact.forecast import Forecast
 from tolerate.analysis.roles import CSI_NODE, POD_NETWORK, SERVICE_ROUTING
-from tolerate.analysis.sunk import THE_NINE
+from tolerate.analysis.sunk import always_needed
 from tolerate.analysis.tolerations import tolerating
 from tolerate.model.base import Object, condition
 from tolerate.model.controllers import DaemonSet, Deployment, ReplicaSet, StatefulSet
@@ -17,7 +17,6 @@ from tolerate.model.findings import Finding, Remedy
 from tolerate.model.kinds import ROLE_KINDS
 from tolerate.model.nodes import Node
 from tolerate.model.pods import Pod
-from tolerate.model.taints import LOCK
 from tolerate.model.verification import Check, Judged
 from tolerate.model.wording import count, some
 from tolerate.model.workloads import Workload
@@ -43,7 +42,7 @@ class Health:
         index = forecast.index
         self._ready = index.named(node.name for node in index.nodes if node.ready)
         self._reached = index.named(forecast.scenario.taints_on) & self._ready
-        nine = THE_NINE if LOCK in forecast.scenario.taints else ()
+        nine = always_needed(forecast.scenario.taints)
         system = (fate for ref, fate in forecast.fates.items() if fate.role or ref in nine)
         self.system = {fate.workload.ref: fate for fate in system if namespace in (None, fate.workload.ref.namespace)}
 
@@ -155,7 +154,6 @@ def _not_ready(workload: Workload, problem: str) -> Finding:
 
 
 def _obstacle(pod: Pod) -> str:
-    statuses = pod.status.init_container_statuses + pod.status.container_statuses
-    reasons = [status.state.waiting.reason for status in statuses if status.state.waiting]
+    reasons = [status.state.waiting.reason for status in pod.status.containers if status.state.waiting]
     reasons.append(condition(pod.status.conditions, "PodScheduled").reason)
     return next(filter(None, reasons), f"{pod.status.phase or 'Pending'}, and not Ready")
