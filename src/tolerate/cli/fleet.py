@@ -9,7 +9,7 @@ import click
 from tolerate.cli.options import group
 from tolerate.cli.output import Output, aimed, say, write
 from tolerate.cli.progress import progress
-from tolerate.cli.source import SOURCE_FLAGS, Source, _source, context_option, contexts_in
+from tolerate.cli.source import SOURCE_FLAGS, Source, _source, context_option
 from tolerate.clients.proxy import Connection
 from tolerate.model.errors import InputError, NoAnswerError, TolerateError
 from tolerate.model.fleet import ClusterResult, R, fleet_report
@@ -82,7 +82,7 @@ def _fleet(all_contexts: bool, context: tuple[str, ...], **flags: Any) -> Fleet:
         parse_selector(selector)
     if all_contexts and context:
         raise InputError("Give --all-contexts or --context, not both.")
-    if not (contexts := tuple(dict.fromkeys(context or contexts_in(source.connection)))):
+    if not (contexts := tuple(dict.fromkeys(context or source.connection.contexts()))):
         raise InputError("The kubeconfig has no contexts. Name another with --kubeconfig.")
     if "" in contexts:
         raise InputError("A --context is empty. Name each cluster.")

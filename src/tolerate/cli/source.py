@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-import subprocess
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,11 +59,14 @@ class Source:
         return read_cluster(api, kinds)
 
     def find(self, text: str, known: Collection[Ref]) -> Ref:
-        """The object that REF names. Like kubectl, it takes a missing namespace from -n or the context."""
-        ref = parse_ref(text)
-        if not ref.namespace and ref.kind != "Node":
-            ref = ref._replace(namespace=self.namespace or ("default" if self.files else self.connection.namespace()))
-        return resolve(ref, known)
+        """The object that REF names."""
+        return resolve(self.completed(parse_ref(text)), known)
+
+    def completed(self, ref: Ref) -> Ref:
+        """Like kubectl, it takes a missing namespace from -n or the context."""
+        if ref.namespace or ref.kind == "Node":
+            return ref
+        return ref._replace(namespace=self.namespace or ("default" if self.files else self.connection.namespace()))
 
     def aimed(self, command: str) -> str:
         """A suggested command, with the flags that send it to the same cluster."""
@@ -92,19 +94,10 @@ def _source(
     return Source(connection, files, None if all_namespaces else namespace)
 
 
-def contexts_in(connection: Connection) -> list[str]:
-    """The names in the kubeconfig. No cluster is contacted."""
-    command = connection.command("config", "get-contexts", "-o=name")
-    listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
-    if listing.returncode:
-        raise InputError(f"kubectl cannot use this kubeconfig: {listing.stderr.strip().removeprefix('error: ')}")
-    return listing.stdout.splitlines()
-
-
 def context_option(help_text: str) -> Decorator:
     def complete(typed: click.Context, _parameter: click.Parameter, begun: str) -> list[str]:
         try:
-            names = contexts_in(Connection(typed.params.get("kubeconfig")))
+            names = Connection(typed.params.get("kubeconfig")).contexts()
         except TolerateError:
             return []
         return [name for name in names if name.startswith(begun) and name.isprintable()]

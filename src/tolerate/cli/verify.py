@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import click
@@ -14,7 +14,6 @@ from tolerate.cli.output import Output, output_options
 from tolerate.cli.progress import progress
 from tolerate.cli.source import Source
 from tolerate.clients.pod_exec import run_in_pod
-from tolerate.model.base import Object
 from tolerate.model.errors import InputError
 from tolerate.model.events import Event
 from tolerate.model.kinds import IMPACT_KINDS
@@ -85,29 +84,21 @@ def command(
     """
 
     def ask(source: Source) -> VerifyReport:
-        snapshot = read_for_verify(source)
+        snapshot = _read(source)
         scenario = scenario_for(snapshot, taints, selector, nodes)
         return verify(snapshot, scenario, probing.run(source, snapshot, scenario), source.namespace)
 
     fleet.finish(ask, render_verify, output)
 
 
-def read_for_verify(source: Source) -> Snapshot:
+def _read(source: Source) -> Snapshot:
     """Events and EndpointSlices are many, so only those that a check needs are asked for."""
     snapshot = source.read(IMPACT_KINDS, from_files=(Event, EndpointSlice))
     if source.files:
         return snapshot
-    from tolerate.clients.kube import ApiError
+    from tolerate.sources.cluster import Listing, with_listings
 
-    selectors: dict[type[Object], list[str]] = {
-        Event: [f"reason={reason}" for reason in EVENT_REASONS],
-        EndpointSlice: [""] if Endpoints(snapshot).need_slices() else [],
-    }
-    objects, unread = dict(snapshot.objects), dict(snapshot.unread)
-    for kind, fields in selectors.items():
-        try:
-            lists = [source.api.list(kind.path(), kind, {"fieldSelector": each})[0] for each in fields]
-            objects[kind] = [item for items in lists for item in items]
-        except ApiError as error:
-            unread[kind] = str(error)
-    return replace(snapshot, objects=objects, unread=unread)
+    listings: list[Listing] = [(Event, "", f"reason={reason}") for reason in EVENT_REASONS]
+    if Endpoints(snapshot).need_slices():
+        listings.append((EndpointSlice, "", ""))
+    return with_listings(source.api, snapshot, listings)

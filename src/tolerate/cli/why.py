@@ -46,9 +46,7 @@ def _subject(text: str, source: Source) -> Ref:
     ref = parse_ref(text)
     if ref.kind in KINDS and KINDS[ref.kind] not in (Node, *WORKLOAD_KINDS):
         raise InputError(f"`why` takes a pod, a workload or a node. For a {ref.kind}, name a pod that uses it.")
-    if ref.namespace or ref.kind == "Node":
-        return ref
-    return ref._replace(namespace=source.namespace or ("default" if source.files else source.connection.namespace()))
+    return source.completed(ref)
 
 
 def _found(ref: Ref, snapshot: Snapshot) -> Ref:

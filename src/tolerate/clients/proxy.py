@@ -49,6 +49,14 @@ class Connection(NamedTuple):
         view = subprocess.run(self.command("config", "view", "--minify", "-o=json"), capture_output=True)
         return {} if view.returncode else msgspec.json.decode(view.stdout, type=dict[str, Any])
 
+    def contexts(self) -> list[str]:
+        """The names in the kubeconfig. No cluster is contacted."""
+        command = self.command("config", "get-contexts", "-o=name")
+        listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+        if listing.returncode:
+            raise InputError(f"kubectl cannot use this kubeconfig: {listing.stderr.strip().removeprefix('error: ')}")
+        return listing.stdout.splitlines()
+
     def namespace(self) -> str:
         contexts = self.config().get("contexts") or [{"context": {}}]
         return str(contexts[0]["context"].get("namespace") or "default")

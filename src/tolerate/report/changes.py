@@ -12,11 +12,11 @@ _COLOURS = {"planned": "cyan", "patched": "green", "failed": "red"}
 def render_changes(report: ChangeReport) -> str:
     summary = report.summary
     return text.paragraphs(
-        text.wrap(_verdict(report), bold=True) + [line for s in report.scope for line in text.wrap(s)],
+        text.heading(_verdict(report), report.scope),
         *(_change(change) for change in report.changes if change.result != "skipped"),
         *(_keeper("Admission policy", keeper) for keeper in report.policies),
         *(_keeper("EKS add-on", keeper) for keeper in report.addons),
-        _skipped(report),
+        left_out(report, "skipped"),
         *text.findings(report.findings),
         text.unseen(report),
         [f"{result.title()}: {number}" for result, number in summary.items() if number or result != "planned"],
@@ -70,9 +70,9 @@ def _keeper(kind: str, keeper: Keeper) -> list[str]:
     return lines + text.wrap(f"{keeper.reason[:1].upper()}{keeper.reason[1:].rstrip('.')}.", "  ")
 
 
-def _skipped(report: ChangeReport) -> list[str]:
+def left_out(report: ChangeReport, result: str) -> list[str]:
     by_reason = defaultdict(list)
     for change in report.changes:
-        if change.result == "skipped":
+        if change.result == result:
             by_reason[change.reason].append(change.ref)
-    return [line for reason, refs in by_reason.items() for line in text.wrap(f"{reason}: {some(refs, 9)}", "skipped ")]
+    return [line for why, refs in by_reason.items() for line in text.wrap(f"{why}: {some(refs, 9)}", f"{result:<8}")]

@@ -11,9 +11,8 @@ from tolerate.report import text
 
 
 def render_check(report: CheckReport) -> str:
-    colour = text.verdict_colour(report.exit_code())
     return text.paragraphs(
-        text.wrap(report.verdict, colour=colour, bold=True) + [line for s in report.scope for line in text.wrap(s)],
+        text.heading(report.verdict, report.scope, report.exit_code()),
         # The closing command covers the tolerations, so they are not repeated under each finding.
         *text.findings(_condensed(report.findings), remedies=False),
         _applications(report) + _tally(report),

@@ -5,7 +5,6 @@ from itertools import islice
 from tolerate.model.coverage import Cell, CoverageReport
 from tolerate.model.wording import count, some
 from tolerate.report import text
-from tolerate.report.why import next_step
 
 _MOST_GROUPS = 24
 _NAME_WIDTH = 46
@@ -25,18 +24,17 @@ _LEGEND = {
 
 
 def render_coverage(report: CoverageReport) -> str:
-    colour = text.verdict_colour(report.exit_code())
     groups = report.groups[:_MOST_GROUPS]
     numbers = {taint: n for n, taint in enumerate(dict.fromkeys(t for group in groups for t in group.taints), 1)}
     starts = range(0, len(groups) if report.matrix else 0, _PER_TABLE)
     return text.paragraphs(
-        text.wrap(report.verdict, colour=colour, bold=True) + [line for s in report.scope for line in text.wrap(s)],
+        text.heading(report.verdict, report.scope, report.exit_code()),
         _groups(report, numbers),
         *(_table(report, range(start, min(start + _PER_TABLE, len(groups))), numbers) for start in starts),
         _legend(report),
         *text.findings(report.findings),
         text.unseen(report),
-        next_step(report),
+        text.next_step(report),
     )
 
 

@@ -5,15 +5,16 @@ from collections import defaultdict
 from tolerate.model.exports import ExportedFile, ExportReport
 from tolerate.model.wording import count, some
 from tolerate.report import text
+from tolerate.report.changes import left_out
 
 
 def render_export(report: ExportReport) -> str:
     said: set[str] = set()
     return text.paragraphs(
-        text.wrap(_verdict(report), bold=True) + [line for scope in report.scope for line in text.wrap(scope)],
+        text.heading(_verdict(report), report.scope),
         *(_file(file, said) for file in report.files),
         _not_lasting(report),
-        _left_out(report, "skipped") + _left_out(report, "failed"),
+        left_out(report, "skipped") + left_out(report, "failed"),
         *text.findings(report.findings),
         text.unseen(report),
         [f"{result.title()}: {number}" for result, number in report.summary.items()],
@@ -49,11 +50,3 @@ def _not_lasting(report: ExportReport) -> list[str]:
         for (owner, to_last), refs in by_owner.items()
         for line in text.wrap(f"{some(refs)}: this does not reach its owner, {owner}; {to_last}.", "note    ")
     ]
-
-
-def _left_out(report: ExportReport, result: str) -> list[str]:
-    by_reason = defaultdict(list)
-    for change in report.changes:
-        if change.result == result:
-            by_reason[change.reason].append(change.ref)
-    return [line for why, refs in by_reason.items() for line in text.wrap(f"{why}: {some(refs, 9)}", f"{result:<8}")]

@@ -53,6 +53,12 @@ def verdict_colour(exit_code: int) -> str:
     return {0: "green", 1: "red", 3: "yellow"}[exit_code]
 
 
+def heading(verdict: str, scope: Iterable[str], exit_code: int | None = None) -> list[str]:
+    """With an exit code, the verdict is in its colour."""
+    colour = None if exit_code is None else verdict_colour(exit_code)
+    return wrap(verdict, colour=colour, bold=True) + [line for sentence in scope for line in wrap(sentence)]
+
+
 def paragraphs(*blocks: Iterable[str]) -> str:
     return "\n\n".join(filter(None, ("\n".join(block) for block in blocks)))
 
@@ -96,3 +102,11 @@ def unseen(report: Report, most: int = 8) -> list[str]:
     lines += (line for item in report.unseen[:most] for line in wrap(item, "  - "))
     rest = len(report.unseen) - most
     return lines + (wrap(f"{count(rest, 'other')}, all in -o json", "  - ") if rest > 0 else [])
+
+
+def next_step(report: Report) -> list[str]:
+    if report.next_command:
+        return command(report.next_command, "Next: ")
+    if any(finding.severity != "info" for finding in report.findings):
+        return ["Next: follow the first remedy."]
+    return ["Next: add what was not seen." if report.unseen else "Next: nothing to fix."]

@@ -7,18 +7,17 @@ from msgspec.structs import replace
 from tolerate.model.verification import Check, PastEviction, VerifyReport
 from tolerate.report import text
 
-_COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
+_COLOURS = {"failed": "red", "skipped": "yellow"}
 _EVICTIONS_SHOWN = 8
 
 
 def render_verify(report: VerifyReport) -> str:
-    colour = text.verdict_colour(report.exit_code())
     # The list of checks has said these already.
     said = tuple(f"{check.name}: " for check in report.checks)
     unseen = tuple(item for item in report.unseen if not item.startswith(said))
     errors = (f for f in report.findings if f.severity == "error" and f.code != "lost-to-eviction")
     return text.paragraphs(
-        text.wrap(report.verdict, colour=colour, bold=True) + [line for s in report.scope for line in text.wrap(s)],
+        text.heading(report.verdict, report.scope, report.exit_code()),
         [line for check in report.checks for line in _check(check)],
         *text.findings(errors, remedies=False),
         _evictions(report.evictions),
@@ -29,7 +28,7 @@ def render_verify(report: VerifyReport) -> str:
 
 def _check(check: Check) -> list[str]:
     opening = f"{check.status.upper():<8}{check.name:<19}"
-    colour = None if check.status == "passed" else _COLOURS[check.status]
+    colour = _COLOURS.get(check.status)
     # A failure's detail is a list of workloads, which reads best one to a line.
     parts = check.detail.split("; ") if check.status == "failed" else [check.detail]
     openings = [opening, *[" " * len(opening)] * (len(parts) - 1)]
@@ -41,7 +40,8 @@ def _evictions(evictions: tuple[PastEviction, ...]) -> list[str]:
     for eviction in evictions[:_EVICTIONS_SHOWN]:
         node = f" from {eviction.node}" if eviction.node else ""
         time = f" at {eviction.time.astimezone(UTC):%H:%M:%S} UTC" if eviction.time else ""
-        lines += text.wrap(f"{eviction.pod}{node}, by {eviction.cause}{time}{': still lost' * eviction.lost}", "  - ")
+        lost = ": still lost" if eviction.lost else ""
+        lines += text.wrap(f"{eviction.pod}{node}, by {eviction.cause}{time}{lost}", "  - ")
     if (rest := len(evictions) - _EVICTIONS_SHOWN) > 0:
         lines.append(f"  - {rest:,} more, all in -o json")
     return lines

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tolerate.model.diagnoses import Diagnosis, WhyReport
-from tolerate.model.findings import Finding, Report
+from tolerate.model.findings import Finding
 from tolerate.report import text
 
 
@@ -12,21 +12,13 @@ def render_why(report: WhyReport) -> str:
     colour = "red" if report.exit_code() == 1 else "yellow" if faulty or report.unseen else "green"
     return text.paragraphs(
         text.wrap(report.verdict, colour=colour, bold=True),
-        *text.findings(map(with_certainty, report.findings)),
+        *text.findings(map(_with_certainty, report.findings)),
         text.unseen(report),
-        next_step(report),
+        text.next_step(report),
     )
 
 
-def next_step(report: Report) -> list[str]:
-    if report.next_command:
-        return text.command(report.next_command, "Next: ")
-    if any(finding.severity != "info" for finding in report.findings):
-        return ["Next: follow the first remedy."]
-    return ["Next: add what was not seen." if report.unseen else "Next: nothing to fix."]
-
-
-def with_certainty(finding: Finding) -> Finding:
+def _with_certainty(finding: Finding) -> Finding:
     if isinstance(finding, Diagnosis) and finding.severity != "info":
         return replace(finding, message=f"{finding.message} ({finding.certainty.capitalize()}.)")
     return finding

@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+from tolerate.clients.folders import cache_folder
 from tolerate.model.errors import TolerateError
 
 DEFAULT_VERSION = "1.34.3"
@@ -31,7 +32,7 @@ def program(name: str, version: str, package: str | None = None) -> Path:
 
 
 def _install(name: str, specs: list[str]) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "tolerate"
+    cache = cache_folder()
     prefix = cache / name
     complete = prefix / ".complete"
     if complete.exists():

@@ -1,34 +1,15 @@
 """The Events and revisions that bear on one subject. A big cluster has far too many to list them all."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-
-from tolerate.clients.kube import Api, ApiError
-from tolerate.model.base import Object, Ref
+from tolerate.clients.kube import Api
+from tolerate.model.base import Ref
 from tolerate.model.controllers import ControllerRevision
 from tolerate.model.events import Event
 from tolerate.model.snapshot import Snapshot
-
-# A kind, the namespace to list it in (empty for all), and a field selector.
-Listing = tuple[type[Object], str, str]
+from tolerate.sources.cluster import Listing, with_listings
 
 
 def with_history(api: Api, snapshot: Snapshot, subject: Ref | None) -> Snapshot:
-    listings = _listings(subject)
-    with ThreadPoolExecutor(len(listings)) as pool:
-        replies = [
-            (kind, pool.submit(api.list, kind.path(namespace), kind, {"fieldSelector": fields}))
-            for kind, namespace, fields in listings
-        ]
-    found: dict[type[Object], dict[Ref, Object]] = {}
-    unread = dict(snapshot.unread)
-    for kind, reply in replies:
-        try:
-            found.setdefault(kind, {}).update((item.ref, item) for item in reply.result()[0])
-        except ApiError as error:
-            unread[kind] = str(error)
-    objects = {**snapshot.objects, **{kind: list(items.values()) for kind, items in found.items()}}
-    return replace(snapshot, objects=objects, unread=unread)
+    return with_listings(api, snapshot, _listings(subject))
 
 
 def _listings(subject: Ref | None) -> list[Listing]:

@@ -2,13 +2,13 @@
 
 import contextlib
 import hashlib
-import os
 import time
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
+from tolerate.clients.folders import cache_folder
 from tolerate.model.images import Image
 
 # Long enough for a few runs in a row, and short enough that a tag pushed again is soon seen.
@@ -37,5 +37,4 @@ def remember(image: Image, platforms: frozenset[str]) -> None:
 
 
 def _path(image: Image) -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return home / "tolerate" / "images" / f"{hashlib.sha256(str(image).encode()).hexdigest()}.json"
+    return cache_folder() / "images" / f"{hashlib.sha256(str(image).encode()).hexdigest()}.json"
