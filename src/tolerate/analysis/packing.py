@@ -37,7 +37,8 @@ def replicas_by_domain(snapshot: Snapshot, workload: Workload, key: str) -> dict
     found = defaultdict(list)
     for pod in workload.pods:
         node = snapshot.get(Node, pod.spec.node_name)
-        if domain := pod.spec.node_name if key == HOSTNAME else node and node.labels.get(key):
+        labels = node.labels if node else {}
+        if domain := pod.spec.node_name if key == HOSTNAME else labels.get(key):
             found[domain].append(pod)
     return dict(sorted(found.items()))
 

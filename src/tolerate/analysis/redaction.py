@@ -6,7 +6,6 @@ from dataclasses import replace as replace_fields
 from functools import cache
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from tolerate.analysis.causes.architecture import NO_IMAGE, NO_START
@@ -15,7 +14,7 @@ from tolerate.analysis.causes.lives import DRAINS, REMOVALS
 from tolerate.analysis.causes.volumes import PROVISIONER
 from tolerate.analysis.causes.webhooks import CALL_FAILED
 from tolerate.analysis.roles import AUTOSCALER_FLAG
-from tolerate.model.base import Annotations, ManagedFields, Metadata, Object
+from tolerate.model.base import Annotations, Metadata, Object
 from tolerate.model.controllers import Controller, ControllerRevision, RevisionData, RevisionSpec
 from tolerate.model.events import Event
 from tolerate.model.karpenter import NodePool
@@ -62,8 +61,6 @@ class _Redactor:
         if isinstance(item, Pod):
             changes |= {"spec": self._pod_spec(item.spec), "status": self._status(item.status)}
         elif isinstance(item, Controller):
-            managers = tuple(ManagedFields(e.manager, fields_v1=e.fields_v1) for e in item.metadata.managed_fields)
-            changes["metadata"] = replace(changes["metadata"], managed_fields=managers)
             changes["spec"] = self._controller_spec(item.spec)
         elif isinstance(item, ControllerRevision):
             spec = PodSpec(tolerations=item.data.spec.template.spec.tolerations)
@@ -94,7 +91,8 @@ class _Redactor:
     def _signs_in_arguments(self, arguments: tuple[str, ...]) -> tuple[str, ...]:
         text = " ".join(arguments)
         lowered = text.lower()
-        return (*[AUTOSCALER_FLAG] * (AUTOSCALER_FLAG in text), *(name for name in self._names if name in lowered))
+        names = tuple(name for name in self._names if name in lowered)
+        return (AUTOSCALER_FLAG, *names) if AUTOSCALER_FLAG in text else names
 
     def _status(self, status: PodStatus) -> PodStatus:
         return replace(
@@ -168,7 +166,7 @@ def _metadata(metadata: Metadata) -> Metadata:
 def _record(metadata: Metadata) -> str:
     """Written afresh, since anyone can put anything in an annotation. One that cannot be read stays so."""
     try:
-        return msgspec.json.encode(read_record(metadata)).decode()
+        return read_record(metadata).encode()
     except RecordError:
         version = re.search(r'"version": ?(\d{1,9})\b', metadata.notes.record or "")
         return f'{{"version":{version[1]}}}' if version and int(version[1]) != VERSION else REMOVED

@@ -34,7 +34,7 @@ def _patch(entry: Entry, unique: bool) -> Document:
     """It sets the whole value. Inserting would fail on a base with no list, and double an entry that is there."""
     controller = entry.controller
     # A base often leaves the namespace to its overlay or to Helm, and kustomize then takes it for `default`.
-    namespaces = dict.fromkeys([controller.namespace, *["default"] * unique])
+    namespaces = dict.fromkeys([controller.namespace, "default"] if unique else [controller.namespace])
     target = {
         "group": controller.group(),
         "kind": controller.kind,

@@ -72,8 +72,6 @@ class FieldSet(Struct, frozen=True):
 
 class ManagedFields(Struct, frozen=True):
     manager: str = ""
-    operation: str = ""
-    subresource: str = ""
     fields_v1: FieldSet = FieldSet()
 
 

@@ -176,7 +176,6 @@ class ContainerState(Struct, frozen=True):
 class ContainerStatus(Struct, frozen=True):
     name: str = ""
     ready: bool = False
-    restart_count: int = 0
     state: ContainerState = ContainerState()
     last_state: ContainerState = ContainerState()
 

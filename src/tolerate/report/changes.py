@@ -28,7 +28,8 @@ def _verdict(report: ChangeReport) -> str:
     for result, opening in (("planned", "To update:"), ("patched", "Updated"), ("failed", "Cannot update")):
         names = [f"the admission policy {keeper.name}" for keeper in report.policies if keeper.result == result]
         names += [f"the add-on {keeper.name}" for keeper in report.addons if keeper.result == result]
-        sentences += [f"{opening} {some(names)}."] if names else []
+        if names:
+            sentences.append(f"{opening} {some(names)}.")
     if not sentences[0] and sentences[1:]:
         sentences[0] = "No workload to change."
     return " ".join(sentences) or "Nothing to change."

@@ -35,7 +35,8 @@ def _file(file: ExportedFile, said: set[str]) -> list[str]:
     state = {"replaced": ", in place of an earlier export", "unchanged": ", as before"}.get(file.state, "")
     lines = text.wrap(f"{file.path} ({file.format}{state})", "", "    ", colour="cyan")
     lines += text.wrap(f"For {some(file.workloads, 9)}.", "  ")
-    lines += [] if file.how in said else text.wrap(file.how, "  ")
+    if file.how not in said:
+        lines += text.wrap(file.how, "  ")
     said.add(file.how)
     return lines + (text.command(file.command, "    ") if file.command else [])
 

@@ -21,7 +21,8 @@ CRITICAL_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-cr
 def with_daemon_tolerations(tolerations: Tolerations, host_network: bool) -> Tolerations:
     """Mirrors `AddOrUpdateDaemonPodTolerations`, which overwrites a timed entry of the same shape."""
     conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
-    conditions += ["network-unavailable"] * host_network
+    if host_network:
+        conditions.append("network-unavailable")
     added = [Toleration(key, "Exists", effect=NO_EXECUTE) for key in (NOT_READY, UNREACHABLE)]
     added += [Toleration(f"node.kubernetes.io/{name}", "Exists", effect=NO_SCHEDULE) for name in conditions]
     own = [untimed if (untimed := replace(t, toleration_seconds=None)) in added else t for t in tolerations]

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from tolerate.model.base import QUANTITY, Quantity
 from tolerate.model.errors import InputError
-from tolerate.model.pods import PodSpec, Resources
+from tolerate.model.pods import PodSpec, Port, Resources
 
 # In thousandths, so that CPU and everything else are whole numbers alike.
 Amounts = dict[str, int]
@@ -82,5 +82,10 @@ def host_ports(spec: PodSpec) -> list[tuple[str, str]]:
         (f"{number}/{port.protocol or 'TCP'}", "" if port.host_ip == "0.0.0.0" else port.host_ip)
         for container in (*spec.containers, *sidecars)
         for port in container.ports
-        if (number := port.host_port or (port.container_port if spec.host_network else 0))
+        if (number := port_on_host(spec, port))
     ]
+
+
+def port_on_host(spec: PodSpec, port: Port) -> int:
+    """0 for a port that is only the pod's own."""
+    return port.host_port or (port.container_port if spec.host_network else 0)

@@ -111,7 +111,8 @@ class Topology:
         least = min(levels, default=0)
         if constraint.min_domains > 1:
             domains = index.domains(constraint.topology_key).values()
-            least *= sum(1 for nodes in domains if nodes & eligible) >= constraint.min_domains
+            if sum(1 for nodes in domains if nodes & eligible) < constraint.min_domains:
+                least = 0
         most = least + constraint.max_skew - peers.include(pod)
         unlabelled = index.all & ~index.meeting(Requirement(constraint.topology_key, "Exists"))
         return unlabelled | union(nodes for count, nodes in levels.items() if count > most)

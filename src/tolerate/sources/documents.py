@@ -34,9 +34,9 @@ _OUTLINE = msgspec.json.Decoder(_Outline | list[Raw] | str | float | bool | None
 _DECODERS = {kind: msgspec.json.Decoder(kind) for kind in KINDS.values()}
 
 
-def documents_in(stream: Stream, name: str) -> Iterator[tuple[str, bytes]]:
+def documents_in(stream: Stream) -> Iterator[tuple[str, bytes]]:
     """Each document and list item as JSON."""
-    return ((f"{name}:{piece.line}", piece.json) for piece in _pieces(stream))
+    return ((f"{stream.name}:{piece.line}", piece.json) for piece in _pieces(stream))
 
 
 def entries_in(stream: Stream) -> Iterator[tuple[Place, Entry]]:

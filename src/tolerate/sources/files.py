@@ -64,7 +64,7 @@ def locate(snapshot: Snapshot, refs: Iterable[Ref]) -> dict[Ref, Place]:
 
 def _read(path: str, kinds: Kinds) -> Iterator[tuple[Place, Object | Header]]:
     stream, empty = None, True
-    for _, stream in contents(path):
+    for stream in contents(path):
         header = None
         for place, entry in entries_in(stream):
             empty = False
@@ -84,10 +84,10 @@ def _read(path: str, kinds: Kinds) -> Iterator[tuple[Place, Object | Header]]:
         raise InputError(f"{path}: this folder holds no Kubernetes object. Give manifests, or `{DUMP_COMMAND}`.")
 
 
-def contents(path: str) -> Iterator[tuple[str, Stream]]:
-    """The name and text of a file, of standard input, or of each manifest in a folder."""
+def contents(path: str) -> Iterator[Stream]:
+    """The text of a file, of standard input, or of each manifest in a folder."""
     if path == "-":
-        yield STDIN, Stream(sys.stdin.buffer, STDIN)
+        yield Stream(sys.stdin.buffer, STDIN)
         return
     try:
         for name in _manifests_under(Path(path)) if Path(path).is_dir() else [path]:
@@ -95,7 +95,7 @@ def contents(path: str) -> Iterator[tuple[str, Stream]]:
                 stream = Stream(file, name)
                 if Path(name).stat().st_size > MAX_FILE:
                     raise stream.refusal(FILE_TOO_LARGE)
-                yield name, stream
+                yield stream
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}.") from error
 

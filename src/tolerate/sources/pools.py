@@ -84,8 +84,8 @@ def read_pools(paths: Sequence[str]) -> tuple[Pool, ...]:
     for path in paths:
         values = [
             (place, value)
-            for name, data in contents(path)
-            for place, document in documents_in(data, name)
+            for stream in contents(path)
+            for place, document in documents_in(stream)
             for value in _flattened(without_nulls(msgspec.json.decode(document)))
         ]
         # A NodePool's file usually holds its node class too, so other kinds are passed over.

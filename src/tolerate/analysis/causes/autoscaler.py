@@ -47,7 +47,8 @@ def in_light_of(case: Case, life: Life, obstacles: Obstacles, steps: list[Diagno
         yield _not_launched(life, welcoming[0], "the nodes that exist are set aside for others")
     elif any(isinstance(step, Diagnosis) and step.remedy.action == "tolerate" for step in steps):
         yield from steps
-        yield from autoscaler_deadlocks(case) if duty is CLUSTER_DNS else ()
+        if duty is CLUSTER_DNS:
+            yield from autoscaler_deadlocks(case)
     elif duty is AUTOSCALER and case.is_down(workload):
         yield from leads
         yield _stranded(life, obstacles)
@@ -60,7 +61,8 @@ def in_light_of(case: Case, life: Life, obstacles: Obstacles, steps: list[Diagno
         if (unheard_of or set_aside) and (tainted := list(_pool_is_tainted(case, life, workload, pools))):
             yield from tainted
             return
-        yield from down(case, life) if pools or not unheard_of else ()
+        if pools or not unheard_of:
+            yield from down(case, life)
         yield from steps
 
 
@@ -85,14 +87,14 @@ def down(case: Case, life: Life) -> Iterator[Lead]:
 
 def _stranded(life: Life, obstacles: Obstacles) -> Diagnosis:
     spec = life.pod.spec
-    own = f" It refuses the nodes that it launched, by its node affinity ({spec.node_affinity})." * is_karpenter(spec)
+    own = f" It refuses the nodes that it launched, by its node affinity ({spec.node_affinity})."
     return Diagnosis(
         code="autoscaler-stranded",
         severity="error",
         subject=life.subject,
         message=(
             f"The autoscaler is pending ({some(obstacles.nearest.misfits)}), "
-            f"and nothing else launches a node for it.{own}"
+            f"and nothing else launches a node for it.{own if is_karpenter(spec) else ''}"
         ),
         remedy=Remedy(
             "add-nodes",

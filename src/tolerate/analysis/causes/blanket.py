@@ -61,7 +61,9 @@ def too_early(case: Case, life: Life) -> Steps:
     node, workload = life.node, life.workload
     if not (node and workload) or life.pod.ready or life.is_daemon or life.pod.spec.host_network or is_dead(case, node):
         return
-    for taint in () if starts_nodes(case, workload, node.taints) else node.taints:
+    if starts_nodes(case, workload, node.taints):
+        return
+    for taint in node.taints:
         match = first_match(life.pod.spec.tolerations, taint)
         if match and match.toleration_seconds is None and kind_of(case, taint) in ("starting", "dead"):
             yield Diagnosis(

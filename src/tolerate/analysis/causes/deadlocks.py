@@ -40,8 +40,10 @@ def autoscaler_deadlocks(case: Case) -> Iterator[Diagnosis]:
 
 def _start_up_deadlock(case: Case, workload: Workload) -> Iterator[Diagnosis]:
     dns = _awaited_dns(case, workload)
-    for taint in case.index.untolerated(dns.template.spec.tolerations) if dns else ():
-        if dns and kind_of(case, taint) == "starting" and workload in removers(case, taint):
+    if dns is None:
+        return
+    for taint in case.index.untolerated(dns.template.spec.tolerations):
+        if kind_of(case, taint) == "starting" and workload in removers(case, taint):
             yield Diagnosis(
                 code="start-up-dns-deadlock",
                 severity="error",

@@ -18,6 +18,7 @@ from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import daemon_spec
+from tolerate.rules.resources import port_on_host
 from tolerate.rules.volumes import claimed_volumes
 
 NO_ADDRESS = re.compile(r"network is not ready|\bcni\b|(setup|set up) .*network|assign an IP|NetworkPlugin", re.I)
@@ -162,7 +163,7 @@ def _agents_named(case: Case, life: Life) -> list[Workload]:
     )
     for agent in case.daemon_sets:
         spec = agent.template.spec
-        ports = {p.host_port or p.container_port * spec.host_network for c in spec.containers for p in c.ports}
+        ports = {port_on_host(spec, port) for container in spec.containers for port in container.ports}
         if {agent.ref.name, *(str(port) for port in ports if port > 1024)} & words or folders & _host_paths(agent):
             found.append(agent)
     return found

@@ -23,4 +23,5 @@ def quote(event: Event | None) -> tuple[str, ...]:
     if event is None:
         return ()
     message = event.message.strip()
-    return (f"Event {event.reason}: {message[:500]}{'...' * (len(message) > 500)}",)
+    shown = f"{message[:500]}..." if len(message) > 500 else message
+    return (f"Event {event.reason}: {shown}",)

@@ -178,10 +178,12 @@ def signs_of_drain(case: Case, life: Life) -> tuple[str, ...]:
         return ()
     of_node = case.events.get(Ref("Node", "", life.pod.spec.node_name), ())
     recent = [event for event in of_node if event.time and deleted - _DRAIN_TIME <= event.time <= deleted]
-    taints = [
-        taint for taint in (life.node.scheduling_taints if life.node else ()) if kind_of(case, taint) == "draining"
-    ]
-    marks = (f"the node {'is cordoned, and ' * (taint == CORDON)}has the taint {taint}" for taint in taints)
+    carried = life.node.scheduling_taints if life.node else ()
+    marks = (
+        f"the node {'is cordoned, and has' if taint == CORDON else 'has'} the taint {taint}"
+        for taint in carried
+        if kind_of(case, taint) == "draining"
+    )
     return (*quote(latest(recent, *DRAINS)), *marks)
 
 

@@ -102,7 +102,8 @@ def _waiting_for(case: Case, node: Node, taint: Taint) -> Steps:
         # A cloud controller serves every node from wherever it runs, even as a DaemonSet.
         if agent.is_daemon_set and (taint.key != UNINITIALIZED or case.index.selected(daemon_spec(agent)) & here):
             pod = case.pod_on(agent, node.name)
-            leads += [] if pod and pod.ready else [Lead(agent.ref, node.name)]
+            if not (pod and pod.ready):
+                leads.append(Lead(agent.ref, node.name))
         elif case.is_down(agent):
             leads.append(Lead(agent.ref))
     yield from leads[:2]
@@ -186,7 +187,8 @@ def _draining(case: Case, node: Node) -> Steps:
         severity="warning",
         certainty="inferred" if holds or forgotten else "proven",
         subject=str(node.ref),
-        message=f"Node {node.name} is {state}, so it takes no new pods." + " Its drain may be held up." * bool(holds),
+        message=f"Node {node.name} is {state}, so it takes no new pods."
+        + (" Its drain may be held up." if holds else ""),
         evidence=_carries(node, taints) + holds,
         remedy=Remedy("review", str(node.ref), text, kubectl("describe", node.ref)),
     )

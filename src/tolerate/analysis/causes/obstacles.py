@@ -63,8 +63,10 @@ class Obstacles:
         case, pod = self._case, self._life.pod
         costs = [100] * len(group.having(*SELECTING)) + [50] * len(group.having("volume", "pod-affinity"))
         costs += [60 for m in group.having("resource") if lacks_device(case, group.nodes, str(m.what))]
-        costs += [8] * bool(group.having("resource", "host-port", "pod-anti-affinity", "spread"))
-        costs += [5] * any(passes(case, taint) for taint in group.taints)
+        if group.having("resource", "host-port", "pod-anti-affinity", "spread"):
+            costs.append(8)
+        if any(passes(case, taint) for taint in group.taints):
+            costs.append(5)
         lasting = [taint for taint in group.taints if not passes(case, taint)]
         return sum(costs) + sum(_taint_cost(case, pod, taint, group.nodes) for taint in lasting)
 

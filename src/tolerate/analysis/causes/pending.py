@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tolerate.analysis.causes import autoscaler
-from tolerate.analysis.causes.case import Case, Lead, Steps
+from tolerate.analysis.causes.case import Case, Steps
 from tolerate.analysis.causes.cures import kubectl
 from tolerate.analysis.causes.devices import missing_device
 from tolerate.analysis.causes.labels import unmatched
@@ -45,10 +45,9 @@ def pending(case: Case, life: Life) -> Steps:
     obstacles = Obstacles(case, life)
     steps = list(_nearest_cause(case, life, obstacles))
     for step in autoscaler.in_light_of(case, life, obstacles, steps):
-        mine = isinstance(step, Diagnosis) and step.subject == life.subject
-        yield (
-            replace(step, evidence=step.evidence + obstacles.evidence) if mine and not isinstance(step, Lead) else step
-        )
+        if isinstance(step, Diagnosis) and step.subject == life.subject:
+            step = replace(step, evidence=step.evidence + obstacles.evidence)
+        yield step
 
 
 def _nearest_cause(case: Case, life: Life, obstacles: Obstacles) -> Steps:

@@ -79,4 +79,5 @@ def _holders(case: Case, life: Life, nodes: NodeSet, misfits: tuple[Misfit, ...]
             yield f"host port {misfit.what} is held by {some(holders)}"
         elif misfit.rule == "resource" and "/" in str(misfit.what):
             users = {case.workload_of(p).ref: None for p in pods if misfit.what in case.scheduler.capacity.asked(p)}
-            yield from [f"{misfit.what} is in use by {some(users)}"] if users else []
+            if users:
+                yield f"{misfit.what} is in use by {some(users)}"

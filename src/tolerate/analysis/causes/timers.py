@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tolerate.analysis.causes.case import Case, Lead, Steps
 from tolerate.analysis.causes.cures import follows, may_tolerate, tolerate
 from tolerate.analysis.causes.evidence import timeline
@@ -93,15 +95,7 @@ def explain_timer(case: Case, life: Life, timer: Timer, plain: Diagnosis) -> Ite
         )
     if miss:
         code, message = miss.code, f"{message} Note that {miss.text}."
-    yield Diagnosis(
-        code=code,
-        severity=severity,
-        certainty=plain.certainty,
-        subject=plain.subject,
-        message=message,
-        evidence=plain.evidence,
-        remedy=plain.remedy,
-    )
+    yield replace(plain, code=code, severity=severity, message=message)
 
 
 def loops(case: Case, life: Life, timer: Timer) -> bool:

@@ -42,7 +42,8 @@ def unbound_claim(case: Case, life: Life) -> Steps:
         if not (absent or blamed or event or (claim and case.scheduler.fits(pod))):
             continue
         lead = None if absent else _provisioner(case, life, event.message if event else "")
-        yield from [lead] if lead else []
+        if lead:
+            yield lead
         text = "Create the claim." if absent else "Check its StorageClass and that class's provisioner."
         kind = f" (StorageClass {claim.spec.storage_class_name})" if claim and claim.spec.storage_class_name else ""
         yield Diagnosis(
@@ -68,7 +69,9 @@ def _provisioner(case: Case, life: Life, said: str) -> Lead | None:
         if case.is_down(controller):
             return Lead(controller.ref)
     # A volume for a node is made in that node's zone, which only the node's plugin can report.
-    for plugin in doing(case, CSI_NODE) if "topology" in said or "CSINode" in said else ():
+    if "topology" not in said and "CSINode" not in said:
+        return None
+    for plugin in doing(case, CSI_NODE):
         if closed := union(barriers(case, plugin, case.index.open_to(life.pod.spec)).values()):
             return Lead(plugin.ref, case.first(closed).name)
     return None
@@ -86,7 +89,8 @@ def out_of_reach(case: Case, life: Life, obstacles: Obstacles) -> Steps:
         elsewhere = any(group.misfits == tuple(group.having("volume")) for group in obstacles.groups)
         if not reach & nearest.nodes or (lasting and elsewhere and "hostname" not in place and reach != case.index.all):
             lead = _unlabelled(case, life, volume)
-            yield from [lead] if lead else []
+            if lead:
+                yield lead
             there = f"those there ({case.spell(reach)}) do not suit it" if reach else "there is no such node"
             text = f"Add a node with {place}, or restore the data to a new volume."
             yield Diagnosis(

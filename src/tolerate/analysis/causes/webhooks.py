@@ -62,8 +62,10 @@ def not_created(case: Case, workload: Workload) -> Steps:
 def calls_dead_webhook(case: Case, life: Life) -> Steps:
     """A pod that fails because its own writes are refused."""
     named = None if life.pod.ready else CALL_FAILED.search(life.complaints)
-    for hook in case.services.hooks if named else ():
-        if named and life.workload and hook.webhook.name == named[1]:
+    if not (named and life.workload):
+        return
+    for hook in case.services.hooks:
+        if hook.webhook.name == named[1]:
             yield from _blocked(case, life.workload, hook, named[0], (), "Its writes are refused")
             return
 

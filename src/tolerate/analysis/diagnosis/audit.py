@@ -66,13 +66,15 @@ def _risks(inquiry: Inquiry, workload: Workload) -> Iterator[Finding]:
     bound = [pod for pod in workload.pods if pod.spec.node_name]
     seen = list(inquiry.resolve(inquiry.placement(bound)))
     if system and case.index.nodes and case.snapshot.saw(Pod):
-        seen += inquiry.resolve(not_created(case, workload) if case.is_down(workload) and not workload.pods else ())
+        if case.is_down(workload) and not workload.pods:
+            seen += inquiry.resolve(not_created(case, workload))
         seen += inquiry.resolve(inquiry.pods(pod for pod in workload.pods if not pod.spec.node_name))
     yield from seen
     if not any(finding.severity == "error" for finding in seen):
         yield from near_misses(case, workload)
         yield from blanket_toleration(case, workload)
-        yield from nowhere_to_restart(case, workload) if system else ()
+        if system:
+            yield from nowhere_to_restart(case, workload)
 
 
 def _impact(inquiry: Inquiry, workload: Workload, findings: list[Finding]) -> Impact:

@@ -160,8 +160,8 @@ class Inquiry:
     def _follow(self, lead: Lead) -> Steps:
         case = self.case
         if lead.ref.kind == "Node":
-            node = case.node(lead.ref.name)
-            yield from node_health(case, node) if node else ()
+            if node := case.node(lead.ref.name):
+                yield from node_health(case, node)
             return
         workload = case.snapshot.workloads[lead.ref]
         if not lead.node:

@@ -119,7 +119,8 @@ def _on_node(inquiry: Inquiry, node: Node, pods: Iterable[Pod]) -> Steps:
     case, here = inquiry.case, inquiry.case.index.named([node.name])
     yield Lead(node.ref)
     dead = is_dead(case, node)
-    for daemon_set in () if dead else case.daemon_sets:
+    expected = [] if dead else case.daemon_sets
+    for daemon_set in expected:
         yield from left_out(case, daemon_set, here)
     by_workload: dict[Workload, list[Pod]] = defaultdict(list)
     for pod in pods:
@@ -127,7 +128,7 @@ def _on_node(inquiry: Inquiry, node: Node, pods: Iterable[Pod]) -> Steps:
     for workload, own in by_workload.items():
         if not (dead and workload.is_daemon_set):
             yield from inquiry.pods(own)
-    for daemon_set in () if dead else case.daemon_sets:
+    for daemon_set in expected:
         if not lingering(case, daemon_set, barriers(case, daemon_set, here)):
             yield from gaps(case, daemon_set, here, asked=False)
         if (waiting := case.pod_on(daemon_set, node.name)) and not waiting.spec.node_name:
@@ -144,7 +145,8 @@ def _everything(inquiry: Inquiry, namespace: str | None) -> list[Diagnosis]:
     workloads = case.by_stage(case.snapshot.workloads.values())
 
     def steps() -> Steps:
-        yield from _unfit_nodes(inquiry) if namespace is None else ()
+        if namespace is None:
+            yield from _unfit_nodes(inquiry)
         for workload in workloads:
             if namespace in (None, workload.ref.namespace):
                 yield from inquiry.workload(workload, asked=False)

@@ -43,7 +43,9 @@ class ImpactFindings:
 
     def autoscaler(self) -> Iterator[Finding]:
         fates = self._forecast.fates.values()
-        for fate in fates if any(fate.misfits for fate in fates) and not self._scenario.added else ():
+        if self._scenario.added or not any(fate.misfits for fate in fates):
+            return
+        for fate in fates:
             if fate.role is AUTOSCALER and fate.outcome != "down":
                 yield Finding(
                     code="autoscaler-may-help",

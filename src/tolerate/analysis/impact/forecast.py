@@ -72,7 +72,9 @@ class Forecast:
 
     def _start_daemons_on_pools(self) -> None:
         """Other pods may want their company."""
-        for workload in self.snapshot.workloads.values() if self.index.elastic else ():
+        if not self.index.elastic:
+            return
+        for workload in self.snapshot.workloads.values():
             if workload.is_daemon_set:
                 for position in positions(self.index.open_to(daemon_spec(workload)) & self.index.elastic):
                     self.scheduler.place(new_pod(self.snapshot, workload), 1, 1 << position)

@@ -46,7 +46,8 @@ def _zones_in_use(snapshot: Snapshot) -> Iterator[str]:
         required = volume.spec.node_affinity.required
         for term in required.node_selector_terms if required else ():
             for each in term.match_expressions:
-                yield from each.values if ALIASES.get(each.key, each.key) == ZONE else ()
+                if ALIASES.get(each.key, each.key) == ZONE:
+                    yield from each.values
 
 
 def _room(pool: Pool, snapshot: Snapshot) -> dict[str, int]:

@@ -49,8 +49,10 @@ class Webhooks:
 
     def blocking(self) -> Iterator[Finding]:
         outages = {id(hook.webhook): outage for hook in self._hooks if (outage := self._outage(hook))}
+        if not outages:
+            return
         blockages: dict[Ref, Blockage] = {}
-        for ref, fate in self._forecast.fates.items() if outages else ():
+        for ref, fate in self._forecast.fates.items():
             if not (fate.role or fate.evictions):
                 continue
             silent = _fatal([hook for hook in self._called_for(fate) if id(hook.webhook) in outages])

@@ -30,7 +30,7 @@ def probe(
     snapshot: Snapshot, scenario: Scenario, run: Run, named: Ref | None = None, container: str | None = None
 ) -> tuple[Check, ...]:
     """`run(target, *command)` is the only I/O."""
-    pod, usual = _of_workload(snapshot, scenario, named) if named else _of_sunk(snapshot)
+    pod, usual = (_of_workload(snapshot, scenario, named), None) if named else _of_sunk(snapshot)
     if pod is None:
         sought = f"{named} has no running pod" if named else "No SUNK compute pod on a locked node, or login pod, runs"
         return skipped_probes(f"{sought}. Name a pod with --probe-pod, or give --no-probe.")
@@ -48,11 +48,10 @@ def _running(pod: Pod) -> bool:
     return pod.active and pod.status.phase == "Running"
 
 
-def _of_workload(snapshot: Snapshot, scenario: Scenario, ref: Ref) -> tuple[Pod | None, None]:
+def _of_workload(snapshot: Snapshot, scenario: Scenario, ref: Ref) -> Pod | None:
     named = snapshot.get(Pod, ref.name, ref.namespace) if ref.kind == "Pod" else None
     pods = filter(_running, [named] if named else snapshot.workloads[ref].pods)
-    best = min(pods, key=lambda p: (not p.ready, p.spec.node_name not in scenario.taints_on, p.name), default=None)
-    return best, None
+    return min(pods, key=lambda p: (not p.ready, p.spec.node_name not in scenario.taints_on, p.name), default=None)
 
 
 def _of_sunk(snapshot: Snapshot) -> tuple[Pod | None, str]:

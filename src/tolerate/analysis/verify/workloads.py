@@ -70,7 +70,8 @@ class Health:
         problems, findings = [], []
         for fate in fates:
             problem, found = self._judge(fate)
-            problems += [f"{fate.workload.ref} {problem}"] if problem else []
+            if problem:
+                problems.append(f"{fate.workload.ref} {problem}")
             findings += found
         if problems:
             return Judged(Check(name, "failed", f"{'; '.join(problems)}."), tuple(findings))
