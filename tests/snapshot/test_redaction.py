@@ -94,6 +94,28 @@ def test_the_signs_stay(source, tmp_path):
     assert "wrong-architecture" in ask("why", "pod/foreign", "-f", saved).stdout
 
 
+def test_a_container_that_lacks_a_secret_still_leads_to_the_job_that_makes_it(dump, tmp_path):
+    web = o.pod("web", node_name="a")
+    state = {"waiting": {"reason": "CreateContainerConfigError", "message": f'secret "{SECRET}" not found'}}
+    web["status"] = {"phase": "Pending", "containerStatuses": [{"name": "main", "state": state}]}
+    source = dump(o.node("a"), web, stories.pending(o.job("certgen")))
+    saved = saved_from(source, tmp_path)
+    report = assert_same(("why", "pod/web"), source, saved)
+    assert "dependency-missing" in [finding["code"] for finding in report["findings"]]
+    assert SECRET not in saved.read_text()
+
+
+def test_only_the_deschedulers_own_events_are_saved_whole(dump, tmp_path):
+    evicted = "pod eviction from a node by sigs.k8s.io/descheduler"
+    source = dump(
+        o.node("a"),
+        stories.event("Pod/default/web", "RemoveDuplicates", evicted),
+        stories.event("Pod/default/descheduler", "Unhealthy", f"Liveness probe failed: descheduler --key={SECRET}"),
+    )
+    text = saved_from(source, tmp_path).read_text()
+    assert evicted in text and SECRET not in text
+
+
 def test_a_snapshot_of_a_snapshot_is_the_same(source, tmp_path):
     saved = saved_from(source, tmp_path)
     assert ask("snapshot", "-f", saved).stdout == saved.read_text()

@@ -9,8 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from tolerate.analysis.causes.architecture import NO_IMAGE, NO_START
-from tolerate.analysis.causes.dependencies import NO_ADDRESS, NO_CREDENTIALS, NO_DRIVER
-from tolerate.analysis.causes.lives import DRAINS, REMOVALS
+from tolerate.analysis.causes.dependencies import NO_ADDRESS, NO_CREDENTIALS, NO_DRIVER, NO_SECRET
+from tolerate.analysis.causes.lives import DRAINS, REMOVALS, is_removal
 from tolerate.analysis.causes.volumes import PROVISIONER
 from tolerate.analysis.causes.webhooks import CALL_FAILED
 from tolerate.analysis.roles import AUTOSCALER_FLAG
@@ -39,7 +39,7 @@ _QUOTED_REASONS = frozenset(
 _QUOTED_CONDITIONS = ("PodScheduled", "DisruptionTarget")
 # Of these, reports show the match. Of the next, only that there is one counts.
 _QUOTED_PHRASES = (NO_IMAGE, NO_START, NO_DRIVER, CALL_FAILED)
-_STAND_INS = {NO_ADDRESS: "network is not ready", NO_CREDENTIALS: "credential"}
+_STAND_INS = {NO_ADDRESS: "network is not ready", NO_CREDENTIALS: "credential", NO_SECRET: rf'\1 "{REMOVED}" not found'}
 
 
 def redacted(snapshot: Snapshot) -> Snapshot:
@@ -67,7 +67,7 @@ class _Redactor:
             changes["data"] = RevisionData(RevisionSpec(Template(spec=spec)))
         elif isinstance(item, NodePool):
             changes["spec"] = replace(item.spec, template=_without_notes(item.spec.template))
-        elif isinstance(item, Event) and item.reason not in _QUOTED_REASONS and "descheduler" not in item.message:
+        elif isinstance(item, Event) and item.reason not in _QUOTED_REASONS and not is_removal(item):
             changes["message"] = self._complaint(item.message)
         return replace(item, **changes)
 
@@ -116,7 +116,7 @@ class _Redactor:
         if not text:
             return ""
         quoted = [found[0] for phrase in _QUOTED_PHRASES if (found := phrase.search(text))]
-        fixed = [words for phrase, words in _STAND_INS.items() if phrase.search(text)]
+        fixed = [found.expand(words) for phrase, words in _STAND_INS.items() if (found := phrase.search(text))]
         agents = sorted(self._agents.intersection(re.findall(r"[\w-]+", text)))
         # A webhook's name runs up to the next quote.
         return " ".join([REMOVED, *(f'{phrase}"' if '"' in phrase else phrase for phrase in quoted), *fixed, *agents])

@@ -24,7 +24,7 @@ from tolerate.rules.volumes import claimed_volumes
 NO_ADDRESS = re.compile(r"network is not ready|\bcni\b|(setup|set up) .*network|assign an IP|NetworkPlugin", re.I)
 NO_DRIVER = re.compile(r"driver name (\S+) not found|does not contain driver (\S+)")
 NO_CREDENTIALS = re.compile(r"169\.254\.170\.23|169\.254\.169\.254|credential", re.I)
-_NO_SECRET = re.compile(r'(secret|configmap) "[^"]+" not found')
+NO_SECRET = re.compile(r'(secret|configmap) "[^"]+" not found')
 _MOUNT_REASONS = ("FailedMount", "FailedAttachVolume")
 _NETWORK_REASONS = ("FailedCreatePodSandBox", "NetworkNotReady")
 
@@ -102,7 +102,7 @@ def _needs(case: Case, life: Life) -> Iterator[Need]:
     starting = pod.status.phase == "Pending"
     if starting:
         yield from _storage(case, life)
-        if absent := _NO_SECRET.search(said):
+        if absent := NO_SECRET.search(said):
             makers = _waiting_set_up_jobs(case).get(pod.namespace, ())
             yield from (Need(job, f"lacks a {absent[1]} that a Job seems meant to make") for job in makers)
     if not pod.spec.host_network:

@@ -67,7 +67,7 @@ class Life:
     @property
     def removal(self) -> Event | None:
         """The record of its removal by anything but its own controller."""
-        return next((event for event in reversed(self.events) if _is_removal(event)), None)
+        return next((event for event in reversed(self.events) if is_removal(event)), None)
 
     @property
     def was_removed(self) -> bool:
@@ -119,7 +119,7 @@ class Lives:
             return None
         workload = case.workload_of(heir) if heir else self._maker(ref)
         # Of several pods by this name, the last that was removed is the one to explain.
-        ends = [event.time or LONG_AGO for event in events if _is_removal(event)]
+        ends = [event.time or LONG_AGO for event in events if is_removal(event)]
         if ends:
             # The scheduler's times have fractions of a second, and the others do not.
             limit = ends[-1] + timedelta(seconds=1)
@@ -134,7 +134,7 @@ class Lives:
         """The pods that were removed and are gone, by workload, the latest first."""
         found: dict[Ref | None, list[Life]] = defaultdict(list)
         for ref, events in self._case.events.items():
-            removal = ref.kind == "Pod" and any(_is_removal(event) or event.reason == "Killing" for event in events)
+            removal = ref.kind == "Pod" and any(is_removal(event) or event.reason == "Killing" for event in events)
             if removal and (life := self.before(ref)) and (life.was_removed or signs_of_drain(self._case, life)):
                 found[life.workload.ref if life.workload else None].append(life)
         for lives in found.values():
@@ -166,7 +166,7 @@ def _is_marking(event: Event) -> bool:
     return event.reason == "TaintManagerEviction" and event.message.startswith("Marking")
 
 
-def _is_removal(event: Event) -> bool:
+def is_removal(event: Event) -> bool:
     # The descheduler gives its strategy as the reason.
     return _is_marking(event) or event.reason in REMOVALS or "sigs.k8s.io/descheduler" in event.message
 
