@@ -2,6 +2,7 @@ import click
 
 from tolerate.analysis.redaction import redacted
 from tolerate.cli.output import say
+from tolerate.cli.progress import progress
 from tolerate.cli.source import Source, source_options
 from tolerate.model.errors import InputError, NoAnswerError
 from tolerate.model.kinds import ALL_KINDS
@@ -26,7 +27,8 @@ def command(file: str, source: Source) -> None:
     """
     if source.namespace:
         raise InputError("A snapshot holds every namespace, since taints cross them. Give -n when you read it.")
-    snapshot = redacted(source.read(ALL_KINDS))
+    with progress.step("removing what may be secret"):
+        snapshot = redacted(source.read(ALL_KINDS))
     try:
         with click.open_file(file, "wb") as target:
             target.writelines(saved_lines(snapshot))
