@@ -41,10 +41,9 @@ def test_pods_come_before_the_template_and_the_network_before_the_rest(cluster, 
     )
     fix("--no-wait")
     order = list(dict.fromkeys((write.resource, write.name.split("-")[0]) for write in cluster.writes()))
-    assert order == [
-        ("pods", "cni"), ("daemonsets", "cni"), ("pods", "coredns"), ("deployments", "coredns"),
-        ("pods", "agent"), ("daemonsets", "agent"),
-    ]  # fmt: skip
+    assert order[:2] == [("pods", "cni"), ("daemonsets", "cni")]
+    assert order.index(("pods", "coredns")) < order.index(("deployments", "coredns")) < len(order) - 1
+    assert (len(order), order[-1]) == (6, ("daemonsets", "agent"))
     assert all(write.body[0]["op"] == "test" for write in cluster.writes())
 
 
@@ -216,3 +215,10 @@ def test_at_a_terminal_it_asks(cluster, tolerate, answer, code):
     assert (run.returncode, bool(cluster.writes())) == (code, code == 0)
     os.close(keyboard)
     os.close(terminal)
+
+
+def test_undo_on_idle_compute_nodes_warns_of_the_next_job(cluster, fix, undo):
+    cluster.create(node("a", labels=o.COMPUTE), daemonset("agent"))
+    fix("--node", "a")
+    result = undo("--node", "a")
+    assert (result.code, [finding["code"] for finding in result.json["findings"]]) == (0, ["undo-exposes-to-lock"])

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
 from threading import Event
 
 from tolerate.analysis.planning.unfinished import is_frozen
@@ -11,6 +10,7 @@ from tolerate.apply import in_place, patches
 from tolerate.apply.live import ATTEMPTS, GoneError, Live, clause
 from tolerate.apply.rehearsal import Rehearsal
 from tolerate.apply.rollouts import await_rollouts, is_reverted
+from tolerate.apply.turns import Turns
 from tolerate.apply.waiting import ticks
 from tolerate.clients.kube import Api, ApiError, RequestError
 from tolerate.model.base import Object
@@ -35,6 +35,7 @@ class Applier:
         # Once set, workloads that are under way are finished and no others are started.
         self.stop = Event()
         self._refused_by_webhook: dict[str, Step] = {}
+        self._turns = Turns(())
         self._rehearsal = Rehearsal(api, plan.snapshot)
         # Workloads whose template this run has changed, and those that may still have pods of the old one.
         self._edited: set[str] = set()
@@ -68,9 +69,17 @@ class Applier:
         return list(results.values())
 
     def _send(self, steps: Iterable[Step]) -> list[Step]:
-        stages = groupby(sorted(steps, key=lambda step: step.stage), lambda step: step.stage)
+        ordered = sorted(steps, key=lambda step: step.stage)
+        self._turns = Turns(ordered)
         with ThreadPoolExecutor(_PARALLEL_WORKLOADS) as pool:
-            return [done for _, stage in stages for done in pool.map(self._attempt, stage)]
+            return list(pool.map(self._in_turn, ordered))
+
+    def _in_turn(self, step: Step) -> Step:
+        try:
+            self._turns.wait_to_start(step)
+            return self._attempt(step)
+        finally:
+            self._turns.pass_on(step)
 
     def _attempt(self, step: Step) -> Step:
         if self.stop.is_set():
@@ -141,6 +150,7 @@ class Applier:
         self._protect(step, workload.pods)
         if workload.controller is None:
             return
+        self._turns.wait_to_edit(step)
         # The record must outlast, at both ends, what a paused Deployment's ReplicaSets are given.
         first, last = ((), step.child_edits) if step.protect else (step.child_edits, ())
         for edit in first:
@@ -148,6 +158,7 @@ class Applier:
         controller = self._edit(step, workload.controller)
         for edit in last:
             live.edit(edit)
+        self._turns.pass_on(step)
         live.release(controller)
         if step.protect:
             self._protect(step, live.current_pods(workload))
