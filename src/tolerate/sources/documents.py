@@ -22,6 +22,8 @@ Entry = Object | Header | None
 _MAX_NESTED_LISTS = 8
 # YAML may start with a bracket too, but hardly with a quoted key.
 _JSON_START = re.compile(rb'[\s\[]*+\{\s*["}]|\s*\[\s*[\["]')
+# As kubectl starts every object. It spares a pass over the rest.
+_KIND_FIRST = re.compile(rb'\{\s*"apiVersion":\s*"([\w./]*)",\s*"kind":\s*"(\w*)"')
 
 
 class _Outline(msgspec.Struct, rename="camel", gc=False):
@@ -95,6 +97,8 @@ def _pieces(stream: Stream) -> Iterator[Piece]:
 
 
 def _outline(text: bytes | Raw) -> _Outline:
+    if (head := _KIND_FIRST.match(text)) and (kind := head[2].decode()) in KINDS:
+        return _Outline(head[1].decode(), kind)
     try:
         found = _OUTLINE.decode(text)
     except msgspec.ValidationError:

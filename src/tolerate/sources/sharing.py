@@ -30,6 +30,7 @@ class Sharing:
 
     def __init__(self) -> None:
         self._parts: dict[int, Any] = {}
+        self._latest: dict[str, Any] = {}
 
     def share(self, item: K) -> K:
         if isinstance(item, Pod):
@@ -45,7 +46,9 @@ class Sharing:
     def _share_fields(self, holder: msgspec.Struct, names: tuple[str, ...]) -> None:
         for name in names:
             if part := getattr(holder, name):
-                # Parts hold dicts, which have no hash of their own.
-                known = self._parts.setdefault(hash(_encode(part)), part)
-                if known == part:
-                    force_setattr(holder, name, known)
+                # A workload's pods are listed together, so the latest one usually has it.
+                if (known := self._latest.get(name)) != part:
+                    # Parts hold dicts, which have no hash of their own.
+                    known = self._parts.setdefault(hash(_encode(part)), part)
+                    known = self._latest[name] = known if known == part else part
+                force_setattr(holder, name, known)
