@@ -13,6 +13,9 @@ from tolerate.report.changes import render_changes
 
 @click.command("undo")
 @taints_argument()
+# So that a script can undo with the arguments that it fixed with. What counts is where the taint is now.
+@click.option("-l", "--selector", expose_value=False, help="As for fix; it makes no difference here.")
+@click.option("--node", multiple=True, expose_value=False, metavar="NAME", help="Likewise.")
 @named_options
 @click.option("--force", is_flag=True, help="Go ahead even where that evicts a system pod.")
 @in_place_option

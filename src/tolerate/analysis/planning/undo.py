@@ -1,18 +1,19 @@
 """`undo`: the plan that takes away what `fix` added, and nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from tolerate.analysis.planning.steps import Choice, StepMaker
 from tolerate.analysis.planning.unfinished import is_unfinished
 from tolerate.analysis.roles import roles_of
-from tolerate.analysis.sunk import THE_NINE
+from tolerate.analysis.sunk import THE_NINE, compute_nodes
 from tolerate.analysis.tolerations import toleration_for, without
+from tolerate.model.findings import Finding, Remedy
 from tolerate.model.plans import Plan, Step
 from tolerate.model.record import RecordError, read_record
 from tolerate.model.snapshot import Snapshot
-from tolerate.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, Tolerations
+from tolerate.model.taints import LOCK, NO_EXECUTE, NO_SCHEDULE, Taint, Tolerations
 from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
 from tolerate.rules.matching import tolerates_for_ever
@@ -45,8 +46,28 @@ def plan_undo(
         tuple(sorted(steps, key=lambda step: step.stage)),
         again,
         scope,
+        findings=tuple(_next_job_evicts(maker, steps)) if LOCK in taints else (),
         unseen=tuple(snapshot.unseen),
     )
+
+
+def _next_job_evicts(maker: StepMaker, steps: list[Step]) -> Iterator[Finding]:
+    """An idle compute node carries no lock, so nothing is refused. But the lock comes back with the next job."""
+    lockable = compute_nodes(maker.snapshot)
+    exposed = [
+        step.workload.ref
+        for step in steps
+        if step.edit and step.workload and step.workload.ref in maker.roles
+        if any(pod.spec.node_name in lockable for pod in step.workload.pods)
+    ]
+    if exposed:
+        yield Finding(
+            code="undo-exposes-to-lock",
+            severity="warning",
+            subject=str(LOCK),
+            message=f"After this, the next Slurm job can evict {some(exposed)}.",
+            remedy=Remedy("review", str(LOCK), "Run fix again before any job starts.", "tolerate fix sunk"),
+        )
 
 
 def _take_back(maker: StepMaker, workload: Workload, taints: Sequence[Taint], force: bool, in_place: bool) -> Step:
