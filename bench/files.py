@@ -12,7 +12,7 @@ import yaml
 
 from bench import clusters
 from bench.clusters import SELECTOR, TAINT
-from bench.timing import TOLERATE, heading, row, succeeded, timed
+from bench.timing import TOLERATE, heading, row, timed
 
 POOL = Path(__file__).parents[1] / "examples/karpenter/nodepool.yaml"
 CHECK = ["check", TAINT, "-l", SELECTOR]
@@ -20,6 +20,7 @@ CHECK = ["check", TAINT, "-l", SELECTOR]
 
 class Dump(NamedTuple):
     path: Path
+    pods: int
     evicted: int
 
 
@@ -27,12 +28,13 @@ class Dump(NamedTuple):
 def written(pods, shape="mixed", form="json"):
     """Laid out as kubectl does: one List, indented, with sorted keys."""
     with tempfile.TemporaryDirectory() as folder:
-        path, tainted, evicted = Path(folder, f"dump.{form}"), set(), 0
+        path, tainted, written_pods, evicted = Path(folder, f"dump.{form}"), set(), 0, 0
         with path.open("w") as file:
             file.write('{\n    "apiVersion": "v1",\n    "items": [\n' if form == "json" else "apiVersion: v1\nitems:\n")
             for index, item in enumerate(clusters.dump(pods, shape=shape)):
                 if item["kind"] == "Node" and item["metadata"]["labels"]["pool"] == "compute":
                     tainted.add(item["metadata"]["name"])
+                written_pods += item["kind"] == "Pod"
                 evicted += item["kind"] == "Pod" and clusters.is_evicted(item, tainted)
                 text = msgspec.json.encode(item, order="sorted")
                 if form == "json":
@@ -42,7 +44,7 @@ def written(pods, shape="mixed", form="json"):
                 else:
                     yaml.dump([json.loads(text)], file, yaml.CSafeDumper)
             file.write('\n    ],\n    "kind": "List"\n}\n' if form == "json" else "kind: List\n")
-        yield Dump(path, evicted)
+        yield Dump(path, written_pods, evicted)
 
 
 def evicts(number):
@@ -56,7 +58,9 @@ def says(words):
 def commands(dump):
     """Each with the test of its answer."""
     out = ["--dir", dump.path.parent / "out"]
-    exports = ("kustomize", "helm", "eks-addon", "server-side", "pulumi", "terraform", "policy", "auto")
+    # How many workloads each format can express.
+    exports = {"helm": 2, "eks-addon": 2, "terraform": 4}
+    exports |= dict.fromkeys(("kustomize", "server-side", "pulumi", "policy", "auto"), 7)
     return {
         "check": (CHECK, evicts(dump.evicted)),
         "check -o json": ([*CHECK, "-o", "json"], lambda result: result.output.count(b'"after"') == dump.evicted),
@@ -65,13 +69,16 @@ def commands(dump):
         "check --add": (["check", "--remove", SELECTOR, "--add", POOL], says("karpenter-missing")),
         "check, no change": (["check"], says("workloads on")),
         "coverage": (["coverage", TAINT, "-l", SELECTOR], says("dcgm-exporter")),
-        "why": (["why"], says("")),
+        "why": (["why"], says("Nothing is unhealthy")),
         "why REF": (["why", "Pod/team-0/service-0-0"], says("service-0-0")),
         "verify": (["verify", TAINT, "-l", SELECTOR, "--no-probe"], says("dcgm-exporter")),
         "fix --dry-run": (["fix", "sunk", "--dry-run"], says("Planned: 7")),
         "spread --dry-run": (["spread", "Deployment/kube-system/coredns", "--dry-run"], says("Planned: 1")),
-        "snapshot": (["snapshot"], succeeded),
-    } | {f"--export {name}": (["fix", "sunk", "--export", name, *out], succeeded) for name in exports}
+        "snapshot": (["snapshot"], lambda result: result.output.count(b'"kind":"Pod","metadata"') == dump.pods),
+    } | {
+        f"--export {name}": (["fix", "sunk", "--export", name, *out], says(f"Planned: {n}"))
+        for name, n in exports.items()
+    }
 
 
 def measure(dump, name, times=1):
@@ -84,7 +91,7 @@ def largest():
     with written(150_000) as dump:
         ours = measure(dump, "check", 3)
         count = '[.items[] | select(.kind == "Pod")] | length'
-        jq = timed(["jq", count, dump.path], lambda result: int(result.output) > 150_000, times=1)
+        jq = timed(["jq", count, dump.path], lambda result: int(result.output) == dump.pods)
         row(f"`check -f`, {dump.path.stat().st_size / 2**30:.1f} GB; one `jq` pass", ours.seconds, jq.seconds, faster=2)
         row("its memory", ours.megabytes, 1024, unit="MB", at_most=1)
         row("its report", ours.output.count(b"\n"), 200, unit="lines", at_most=1)

@@ -136,14 +136,16 @@ def reading(cluster):
         ["sh", "-ec", f"kubectl describe -n {namespace} pod {name}; kubectl describe nodes"], succeeded, env, times=1
     )
     row("`why POD`; `kubectl describe` of it and the nodes", why.seconds, describe.seconds, faster=2)
-    for arguments in (["coverage"], ["verify", TAINT, "-l", SELECTOR, "--no-probe"], ["why"], ["check"], ["snapshot"]):
-        ours = timed([TOLERATE, *arguments], says(""), env, times=1)
-        row(
-            f"`{arguments[0]}`{' with no change' * (arguments == ['check'])}; `kubectl get` of the same, `-o json`",
-            ours.seconds,
-            as_json.seconds,
-            faster=2,
-        )
+    others = {
+        "`coverage`": (["coverage"], says("dcgm-exporter")),
+        "`verify`": (["verify", TAINT, "-l", SELECTOR, "--no-probe"], says("dcgm-exporter")),
+        "`why`": (["why"], says("Next:")),
+        "`check` with no change": (["check"], says("on 333 nodes")),
+        "`snapshot`": (["snapshot"], says(name)),
+    }
+    for work, (arguments, right) in others.items():
+        ours = timed([TOLERATE, *arguments], right, env, times=1)
+        row(f"{work}; `kubectl get` of the same, `-o json`", ours.seconds, as_json.seconds, faster=2)
 
 
 def _curl(cluster, paths):
