@@ -144,7 +144,7 @@ def test_a_refused_undo_and_one_without_eks_leave_the_add_on_to_a_later_one(poli
     assert eks.values("coredns")["tolerations"] == [OURS, CRITICAL]
     policy_cluster.untaint()
     report = policy_cluster.tolerate("undo", "sunk", "--yes", "-o", "json").json
-    assert [f["code"] for f in report["findings"]] == ["addon-still-configured"]
+    assert [f["code"] for f in report["findings"]] == ["undo-exposes-to-lock", "addon-still-configured"]
     assert results(eks.change("undo", "sunk")) == {"coredns": "patched"}
     assert eks.addons["coredns"]["configurationValues"] == DNS_VALUES
     assert policy_cluster.tolerations(DNS) == [CRITICAL]

@@ -199,7 +199,7 @@ def test_after_ctrl_c_the_report_tells_the_done_from_the_unstarted(cluster, prox
         assert "Stopping" in run.stderr.readline()
         f.passing(exchange)
 
-    proxy.inject(interrupt, writes, turns={0})
+    proxy.inject(interrupt, lambda exchange: writes(exchange) and "/deployments/" in exchange.path, turns={0})
     run = proxy.start("fix", "sunk", "--yes", "-o", "json")
     report = json.loads(run.stdout.read())
     run.communicate()

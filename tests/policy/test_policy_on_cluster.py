@@ -197,7 +197,10 @@ def test_lacking_the_right_is_a_warning_for_fix_and_holds_undo_back(box):
     report = change(box, "undo", "sunk", "--as", "reader", code=1)
     assert report["policies"][0]["result"] == report["changes"][0]["result"] == "failed"
     assert box.tolerations(AGENT) == [OURS, CRITICAL]
-    assert [f["code"] for f in change(box, "undo", "sunk", "--as", "operator")["findings"]] == ["policy-unread"]
+    assert [f["code"] for f in change(box, "undo", "sunk", "--as", "operator")["findings"]] == [
+        "undo-exposes-to-lock",
+        "policy-unread",
+    ]
 
 
 def test_the_cover_follows_the_toleration_when_a_write_is_refused(box):

@@ -32,7 +32,7 @@ _CATCHING_UP = 3
 class Applier:
     def __init__(self, api: Api, plan: Plan, say: Callable[[str], None] = lambda _: None) -> None:
         self._live, self._plan, self._say = Live(api), plan, say
-        # Once set, workloads that are under way are finished and no others are started.
+        # Once set, the workloads whose turn has come are finished, and no other template is touched.
         self.stop = Event()
         self._refused_by_webhook: dict[str, Step] = {}
         self._turns = Turns(())
@@ -150,7 +150,8 @@ class Applier:
         self._protect(step, workload.pods)
         if workload.controller is None:
             return
-        self._turns.wait_to_edit(step)
+        if self._turns.wait_to_edit(step) and self.stop.is_set():
+            raise TolerateError("interrupted before its turn; only its pods were changed")
         # The record must outlast, at both ends, what a paused Deployment's ReplicaSets are given.
         first, last = ((), step.child_edits) if step.protect else (step.child_edits, ())
         for edit in first:

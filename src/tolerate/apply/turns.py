@@ -17,13 +17,15 @@ class Turns:
         """Protecting pods restarts nothing, so it waits only for the pod network."""
         self._wait_for_stages_below(min(step.stage, POD_NETWORK.stage + 1))
 
-    def wait_to_edit(self, step: Step) -> None:
-        self._wait_for_stages_below(step.stage)
+    def wait_to_edit(self, step: Step) -> bool:
+        """Whether any step came before it."""
+        return self._wait_for_stages_below(step.stage)
 
     def pass_on(self, step: Step) -> None:
         self._taken[step.change.ref][1].set()
 
-    def _wait_for_stages_below(self, limit: int) -> None:
-        for stage, taken in self._taken.values():
-            if stage < limit:
-                taken.wait()
+    def _wait_for_stages_below(self, limit: int) -> bool:
+        earlier = [taken for stage, taken in self._taken.values() if stage < limit]
+        for taken in earlier:
+            taken.wait()
+        return bool(earlier)
