@@ -20,6 +20,7 @@ CHECK = ["check", TAINT, "-l", SELECTOR]
 
 class Dump(NamedTuple):
     path: Path
+    shape: str
     pods: int
     evicted: int
 
@@ -44,7 +45,7 @@ def written(pods, shape="mixed", form="json"):
                 else:
                     yaml.dump([json.loads(text)], file, yaml.CSafeDumper)
             file.write('\n    ],\n    "kind": "List"\n}\n' if form == "json" else "kind: List\n")
-        yield Dump(path, written_pods, evicted)
+        yield Dump(path, shape, written_pods, evicted)
 
 
 def evicts(number):
@@ -58,6 +59,8 @@ def says(words):
 def commands(dump):
     """Each with the test of its answer."""
     out = ["--dir", dump.path.parent / "out"]
+    # Some unique nodes have a taint of their own, which keeps this DaemonSet off.
+    unhealthy = "dcgm-exporter" if dump.shape == "unique-nodes" else "Nothing is unhealthy"
     # How many workloads each format can express.
     exports = {"helm": 2, "eks-addon": 2, "terraform": 4}
     exports |= dict.fromkeys(("kustomize", "server-side", "pulumi", "policy", "auto"), 7)
@@ -69,7 +72,7 @@ def commands(dump):
         "check --add": (["check", "--remove", SELECTOR, "--add", POOL], says("karpenter-missing")),
         "check, no change": (["check"], says("workloads on")),
         "coverage": (["coverage", TAINT, "-l", SELECTOR], says("dcgm-exporter")),
-        "why": (["why"], says("Nothing is unhealthy")),
+        "why": (["why"], says(unhealthy)),
         "why REF": (["why", "Pod/team-0/service-0-0"], says("service-0-0")),
         "verify": (["verify", TAINT, "-l", SELECTOR, "--no-probe"], says("dcgm-exporter")),
         "fix --dry-run": (["fix", "sunk", "--dry-run"], says("Planned: 7")),
