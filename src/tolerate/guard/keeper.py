@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 
 from tolerate.analysis.planning.fix import is_safe_from
 from tolerate.analysis.planning.unfinished import is_unfinished
@@ -65,7 +65,8 @@ class Keeper:
 
     def __init__(self, api: Api, mirror: Mirror, duty: Duty, events: Events, tasks: Tasks) -> None:
         self._api, self._mirror, self._duty, self._events, self._tasks = api, mirror, duty, events, tasks
-        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        # Not a SimpleQueue, whose `get` waits for ever if a signal comes just as its timeout ends.
+        self._inbox: Queue[Callable[[], None]] = Queue()
         self._cases: dict[str, dict[Ref, Case]] = defaultdict(dict)
         # The names of the objects that make system pods, so that other pods' churn costs nothing.
         self._makers: dict[str, set[str]] = {}
