@@ -40,6 +40,9 @@ class Status(msgspec.Struct):
 class RequestError(NoAnswerError):
     # It was a write, and one attempt ended with no word of whether it was carried out.
     may_have_landed = False
+    # The server was busy or away, so the same request may succeed later.
+    transient = False
+    timed_out = False
 
 
 class ApiError(RequestError):
@@ -181,12 +184,16 @@ class Api:
             except urllib3.exceptions.ReadTimeoutError:
                 late = "The cluster did not answer in time. Check the network, or raise --request-timeout."
                 failure, attempts, in_doubt = UnreachableError(late), 1, True
+                failure.transient = failure.timed_out = True
             except urllib3.exceptions.HTTPError:
                 failure, in_doubt = UnreachableError("The connection to the cluster was cut."), True
+                failure.transient = True
             else:
                 if reply.status < 300:
                     return reply.data
                 failure = self._refusal(reply)
+                # A refused connection is not tried again here, but a server that is restarting does come back.
+                failure.transient = _passing(reply, failure) or _is_away(failure)
                 if not _passing(reply, failure):
                     attempts = 1
                 elif reply.status != 429:
@@ -227,3 +234,7 @@ def _passing(reply: urllib3.BaseHTTPResponse, failure: NoAnswerError) -> bool:
     if isinstance(failure, ApiError):
         return (failure.code == 429 or failure.code >= 500) and not failure.webhook_down
     return reply.status > 500 or bool(_CUT.search(str(failure)))
+
+
+def _is_away(failure: RequestError) -> bool:
+    return isinstance(failure, UnreachableError) and "dial tcp" in str(failure)
