@@ -29,6 +29,7 @@ items:
       - &pools {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
       - &runtimes {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
       - &budgets {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+      - &bindings {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], verbs: [list]}
       - &drivers {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list]}
       - apiGroups: [admissionregistration.k8s.io]
         resources: &policies [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
@@ -49,6 +50,7 @@ items:
       - *pools
       - *runtimes
       - *budgets
+      - *bindings
       - *drivers
       - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [patch]}
       - {apiGroups: [batch], resources: [cronjobs], verbs: [patch]}

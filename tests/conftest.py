@@ -8,7 +8,7 @@ import pytest
 from tests.support.cluster import Cluster
 from tests.support.command import Tolerate
 from tests.support.corpus import Corpus
-from tests.support.objects import flatten
+from tests.support.objects import flatten, vouching
 from tolerate.sandbox import Sandbox, binaries
 
 pytest_plugins = ["tests.support.registry"]
@@ -78,6 +78,13 @@ def policy_cluster(_policy_cluster):
     """An empty real cluster that serves MutatingAdmissionPolicy."""
     yield _policy_cluster
     _policy_cluster.wipe()
+
+
+@pytest.fixture
+def vouched(request):
+    """Something vouches for the namespace `default` of the test's cluster, if it has one."""
+    for name in {"cluster", "policy_cluster"}.intersection(request.fixturenames):
+        request.getfixturevalue(name).create(vouching("default"), settle=False)
 
 
 @pytest.fixture

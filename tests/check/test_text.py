@@ -15,11 +15,11 @@ def objects():
 
 
 def test_check(tolerate, dump, snapshot):
-    assert tolerate("check", "sunk", "-f", dump(objects())).stdout == snapshot
+    assert tolerate("check", "sunk", "-f", dump(objects())).text == snapshot
 
 
 def test_the_plan(tolerate, dump, snapshot):
-    assert tolerate("fix", "sunk", "--dry-run", "-f", dump(objects())).stdout == snapshot
+    assert tolerate("fix", "sunk", "--dry-run", "-f", dump(objects())).text == snapshot
 
 
 def test_a_large_report_stays_short_and_narrow(tolerate, dump):

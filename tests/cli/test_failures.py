@@ -57,7 +57,7 @@ def test_no_rights_at_all(cluster, tolerate, command):
 
 
 def test_no_right_to_write(cluster, tolerate):
-    cluster.create(o.node("a"), o.daemonset("agent"), o.rights("reader", (["get", "list"], ["*"])))
+    cluster.create(o.node("a"), o.daemonset("kube-system/agent"), o.rights("reader", (["get", "list"], ["*"])))
     result = tolerate("fix", "sunk", "--yes", "--as", "reader")
     assert (result.code, "forbidden" in result.stdout, result.stdout.splitlines()[-1]) == (1, True, "Failed: 1")
 

@@ -71,8 +71,8 @@ def test_fix_merges_into_each_add_on_and_undo_restores_it(cluster, eks):
     assert eks.values("aws-ebs-csi-driver") == {"controller": {"token": SECRET, "tolerations": [OURS, CRITICAL, TIMED]}}
     assert {call["resolveConflicts"] for call in eks.requests("UpdateAddon")} == {"PRESERVE"}
     assert SECRET not in json.dumps(cluster.get(DNS))
-    # One rollout, though both the patch and the update set the list.
-    assert len(cluster.names("ReplicaSet", labels="app=coredns")) == 2
+    # No rollout, though both the patch and the update set the list.
+    assert len(cluster.names("ReplicaSet", labels="app=coredns")) == 1
 
     cluster.forget_writes()
     assert set(results(eks.change("fix", "sunk")).values()) == {"skipped"}
@@ -167,4 +167,4 @@ def test_the_cluster_and_region_come_from_the_kubeconfig(cluster, eks, tmp_path,
     (tmp_path / "config").write_text(json.dumps(config))
     result = cluster.tolerate("fix", "sunk", "--eks", "--dry-run", "--kubeconfig", tmp_path / "config", env=eks.env)
     assert "/eu-north-1/eks/" in eks.authorization
-    assert result.stdout == snapshot
+    assert result.text == snapshot

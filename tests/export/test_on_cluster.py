@@ -10,6 +10,8 @@ from tests.support.objects import LOCK_TOLERATION, daemonset, deployment, node, 
 from tolerate.analysis.planning.policy import covered_by
 from tolerate.sandbox import binaries
 
+pytestmark = pytest.mark.usefixtures("vouched")
+
 AGENT, WEB = "DaemonSet/default/agent", "Deployment/default/web"
 TIMED = toleration(":NoExecute", 300)
 NUMERIC = [toleration("true=010:NoSchedule"), toleration("no=0x1F")]

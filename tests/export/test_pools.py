@@ -4,10 +4,15 @@ import pytest
 
 from tests.support.exports import critical, documents, tolerations_by_ref
 from tests.support.migration import node_pool
-from tests.support.objects import daemonset, node, node_affinity
+from tests.support.objects import daemonset, node, node_affinity, vouching
 from tolerate.analysis.planning.policy import covered_by
 
-CLUSTER = [node("a"), daemonset("agent"), critical("dns", affinity=node_affinity({"kubernetes.io/os": "linux"}))]
+CLUSTER = [
+    node("a"),
+    vouching("default"),
+    daemonset("agent"),
+    critical("dns", affinity=node_affinity({"kubernetes.io/os": "linux"})),
+]
 TAINTED = node_pool(taints=["gpu=a:NoSchedule", "spot:PreferNoSchedule"], start_up=["x.io/agent-not-ready:NoExecute"])
 
 

@@ -1,4 +1,5 @@
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -6,8 +7,20 @@ import pytest
 from tests.support.faults import FaultProxy, serving
 
 
-@pytest.fixture
-def proxy(cluster):
+@contextmanager
+def in_front_of(cluster):
     # Not under tmp_path, which is too long for a socket's name.
     with tempfile.TemporaryDirectory() as folder, serving(FaultProxy(cluster, Path(folder))) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def proxy(cluster):
+    with in_front_of(cluster) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def policy_proxy(policy_cluster):
+    with in_front_of(policy_cluster) as proxy:
         yield proxy

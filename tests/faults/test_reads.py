@@ -7,6 +7,8 @@ import pytest
 from tests.support import faults as f
 from tests.support import objects as o
 
+pytestmark = pytest.mark.usefixtures("vouched")
+
 CHECK = ("check", "sunk", "-o", "json")
 FIX = ("fix", "sunk", "--yes", "-o", "json")
 PASSING = {

@@ -10,13 +10,15 @@ import pytest
 from tests.support import faults as f
 from tests.support import objects as o
 
+pytestmark = pytest.mark.usefixtures("vouched")
+
 CRITICAL = {"priority_class_name": "system-cluster-critical"}
 WORKLOADS = {
     "Deployment": o.deployment("w", **CRITICAL),
     "DaemonSet": o.daemonset("w"),
     "StatefulSet": o.statefulset("w", **CRITICAL),
 }
-ROUTES = [("Deployment", "rollout"), *((kind, "in-place") for kind in WORKLOADS)]
+ROUTES = [("Deployment", "rollout"), ("DaemonSet", "rollout"), *((kind, "in-place") for kind in WORKLOADS)]
 # Every route meets every mishap with FAULTS=all, which takes some minutes.
 EXHAUSTIVE = os.environ.get("FAULTS") == "all"
 
@@ -35,7 +37,7 @@ class Trial:
         self.spec = cluster.get(self.ref)["spec"]
 
     def command(self, verb):
-        return [verb, "sunk", "--yes", "-o", "json", *(["--in-place"] if self.in_place else [])]
+        return [verb, "sunk", "--yes", "-o", "json", "--in-place" if self.in_place else "--restart"]
 
     def result(self, stdout):
         return next(change for change in json.loads(stdout)["changes"] if change["ref"] == self.ref)
@@ -132,6 +134,7 @@ MISHAPS = {
     "stall after landing": owned_up_to(f.after_landing(f.stall)),
     "Ctrl-C": signalled(signal.SIGINT),
     "SIGTERM": signalled(signal.SIGTERM),
+    "SIGHUP": signalled(signal.SIGHUP),
     "SIGKILL": signalled(signal.SIGKILL),
 }
 USUAL = [
@@ -139,6 +142,7 @@ USUAL = [
     ("Deployment", "rollout", "SIGKILL"),
     ("Deployment", "rollout", "Ctrl-C"),
     ("Deployment", "in-place", "SIGKILL"),
+    ("DaemonSet", "in-place", "SIGHUP"),
 ]
 EVERY = [(*route, mishap) for route in ROUTES for mishap in MISHAPS]
 
@@ -170,12 +174,28 @@ def test_a_lost_reply_counts_as_patched_with_no_managed_fields_to_show_it(cluste
     assert trial.result(proxy.tolerate(*trial.command("fix")).stdout)["result"] == "patched"
 
 
-@pytest.mark.parametrize(("turn", "words"), [(0, "may have landed"), (1, "its template is changed")])
-def test_a_failure_says_what_it_leaves_behind(cluster, proxy, turn, words):
-    trial = Trial(cluster, proxy, "DaemonSet", "rollout")
+@pytest.mark.parametrize("turn", range(3))
+def test_a_template_write_that_is_never_answered_is_seen_through(cluster, proxy, turn):
+    trial = Trial(cluster, proxy, "DaemonSet", "in-place")
+    pods = cluster.uids()
     proxy.inject(f.after_landing(f.stall), template_writes, turns={turn})
-    result = proxy.tolerate(*trial.command("fix"), "--request-timeout=2")
-    assert (result.code, words in trial.result(result.stdout)["reason"]) == (1, True)
+    assert (proxy.tolerate(*trial.command("fix"), "--request-timeout=1").code, proxy.injected) == (0, 1)
+    trial.assert_whole("fix", pods)
+
+
+@pytest.mark.parametrize(
+    ("fault", "where", "turn", "words"),
+    [
+        (f.after_landing(f.stall), writes, 0, "the last write may have landed, so run this again"),
+        (f.status(403), template_writes, 0, "; the toleration was added to 1 live pod"),
+        (f.status(403), template_writes, 2, "finish; the toleration was added to 1 live pod; its template is changed"),
+    ],
+)
+def test_a_failure_says_what_it_leaves_behind(cluster, proxy, fault, where, turn, words):
+    trial = Trial(cluster, proxy, "DaemonSet", "in-place")
+    proxy.inject(fault, where, turns={turn})
+    result = proxy.tolerate(*trial.command("fix"), "--request-timeout=1")
+    assert (result.code, trial.result(result.stdout)["reason"].endswith(words)) == (1, True), result.stdout
 
 
 def test_a_cluster_that_stops_answering_is_not_asked_for_every_pod(cluster, proxy):

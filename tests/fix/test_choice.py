@@ -23,7 +23,7 @@ def system(*nodes, name="w", **fields):
 
 
 def results(taint, *objects, **choice):
-    snapshot = snapshot_of(*objects)
+    snapshot = snapshot_of(*objects, o.vouching("default"))
     scenario = scenario_for(snapshot, [parse_taint(taint)], names=["hot"] if snapshot.nodes else [])
     return {step.change.ref: step.change for step in plan_fix(snapshot, scenario, Choice(**choice)).steps}
 

@@ -9,6 +9,8 @@ from tests.support import objects as o
 from tests.support.changes import change
 from tests.support.objects import LOCK_TOLERATION, daemonset, deployment, node
 
+pytestmark = pytest.mark.usefixtures("vouched")
+
 CRITICAL = {"priority_class_name": "system-cluster-critical"}
 W, AGENT = "Deployment/default/w", "DaemonSet/default/agent"
 RECORD = "kubectl-tolerate/undo"
@@ -43,7 +45,11 @@ def test_pods_come_before_the_template_and_the_network_before_the_rest(cluster, 
     order = list(dict.fromkeys((write.resource, write.name.split("-")[0]) for write in cluster.writes()))
     assert order[:2] == [("pods", "cni"), ("daemonsets", "cni")]
     assert order.index(("pods", "coredns")) < order.index(("deployments", "coredns")) < len(order) - 1
-    assert (len(order), order[-1]) == (6, ("daemonsets", "agent"))
+    assert order.index(("deployments", "coredns")) < order.index(("daemonsets", "agent"))
+    assert set(order[2:]) == {(kind, "coredns") for kind in ("pods", "deployments", "replicasets")} | {
+        ("pods", "agent"),
+        ("daemonsets", "agent"),
+    }
     assert all(write.body[0]["op"] == "test" for write in cluster.writes())
 
 
@@ -75,13 +81,13 @@ def test_a_daemon_pod_behind_another_taint_is_not_rolled_away(cluster, fix, undo
     cluster.create(node("a"), node("b"), daemonset("agent"))
     cluster.taint("b", taint=o.taint("other:NoSchedule"))
     pods = cluster.uids()
-    done = change(fix(), AGENT)
+    done = change(fix("--restart"), AGENT)
     assert (done["result"], done["method"], done["restarts"]) == ("patched", "in-place", 0)
     assert "other:NoSchedule" in done["reason"]
     cluster.taint()
     assert cluster.uids() == pods
     cluster.untaint()
-    assert undo().code == 0
+    assert undo("--restart").code == 0
     cluster.settle()
     assert (cluster.uids(), cluster.tolerations(AGENT)) == (pods, None)
 
@@ -102,7 +108,7 @@ def test_a_harmful_rollout_is_not_started(cluster, fix, objects, cordon):
     cluster.create(node("a"), objects)
     cluster.patch("Node/a", {"spec": {"unschedulable": cordon}})
     pods = cluster.uids()
-    assert change(fix(), W)["method"] == "in-place"
+    assert change(fix("--restart"), W)["method"] == "in-place"
     cluster.taint()
     assert cluster.uids() == pods
 
@@ -111,7 +117,7 @@ def test_no_rollout_while_a_webhook_refuses_new_pods(cluster, fix):
     cluster.create(node("a"), daemonset("agent"))
     cluster.create(o.service("hook"), o.webhook("hook", resources=["pods"]))
     pods = cluster.uids()
-    assert "hook.example.com" in change(fix(), AGENT)["reason"]
+    assert "hook.example.com" in change(fix("--restart"), AGENT)["reason"]
     cluster.taint()
     assert cluster.uids() == pods
 
@@ -163,10 +169,11 @@ def test_undo_with_force_goes_ahead_under_the_taint(cluster, fix, undo):
 
 
 @pytest.mark.parametrize("text", ['{"version": 99}', "not json"])
-def test_a_record_that_cannot_be_read_is_never_overwritten(cluster, fix, undo, text):
+def test_a_record_that_cannot_be_read_is_never_overwritten_and_the_pods_are_protected(cluster, fix, undo, text):
     cluster.create(node("a"), daemonset("agent", annotations={RECORD: text}))
     assert [change(run(), AGENT)["result"] for run in (fix, undo)] == ["failed", "failed"]
-    assert cluster.writes() == []
+    assert [write.resource for write in cluster.writes()] == ["pods"]
+    assert cluster.pods()[0]["spec"]["tolerations"][0] == LOCK_TOLERATION
 
 
 def test_every_other_kind(cluster, fix):
@@ -185,7 +192,7 @@ def test_a_stuck_rollout_fails_and_the_old_pods_are_safe(cluster, fix):
     cluster.create(node("a"), deployment("w", **CRITICAL))
     pods = cluster.uids()
     cluster.kubelet.hold = lambda pod: True
-    result = fix("--timeout", "1")
+    result = fix("--restart", "--timeout", "1")
     assert (result.code, "stuck" in change(result, W)["reason"]) == (1, True)
     cluster.taint()
     assert pods < cluster.uids()
@@ -194,7 +201,7 @@ def test_a_stuck_rollout_fails_and_the_old_pods_are_safe(cluster, fix):
 def test_a_rollout_that_is_still_advancing_is_no_failure(cluster, fix):
     cluster.create([node(f"n{n}") for n in range(20)], daemonset("agent"))
     cluster.kubelet.delay = 0.3
-    result = fix("--timeout", "4")
+    result = fix("--restart", "--timeout", "4")
     assert (result.code, "still rolling out" in change(result, AGENT)["reason"]) == (0, True)
 
 

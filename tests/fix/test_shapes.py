@@ -8,6 +8,8 @@ from tests.support.changes import change
 from tests.support.faults import serving
 from tests.support.objects import LOCK_TOLERATION, daemonset, deployment, node, statefulset
 
+pytestmark = pytest.mark.usefixtures("vouched")
+
 CRITICAL = {"priority_class_name": "system-cluster-critical"}
 W, AGENT, DB = "Deployment/default/w", "DaemonSet/default/agent", "StatefulSet/default/db"
 LIST = "/spec/template/spec/tolerations"
@@ -36,7 +38,7 @@ def test_no_rollout_where_admission_would_refuse_the_new_pods(cluster, fix, hook
         cluster.create(hook.configuration(closed_port if "dead" in screen else None, resources=["pods"]))
     cluster.wait_until(lambda: not admits(cluster, *NEW_POD))
     pods = cluster.uids()
-    done = change(fix("--timeout=2"), AGENT)
+    done = change(fix("--restart", "--timeout=2"), AGENT)
     assert (done["result"], done["method"], done["restarts"]) == ("patched", "in-place", 0)
     cluster.taint()
     assert cluster.uids() == pods
@@ -45,21 +47,25 @@ def test_no_rollout_where_admission_would_refuse_the_new_pods(cluster, fix, hook
 def test_a_webhook_that_admits_them_is_no_reason_not_to_roll(cluster, fix, hook):
     claim = {"metadata": {"name": "data"}, "spec": o.pvc("data")["spec"] | {"storageClassName": ""}}
     main = o.container(volume_mounts=[{"name": "data", "mountPath": "/data"}])
-    db = statefulset("db", containers=[main], spec={"volumeClaimTemplates": [claim]}, **CRITICAL)
-    cluster.create(node("a"), o.pv("disk"), daemonset("agent"), db, hook.configuration(resources=["pods"]))
-    result = fix("--no-wait")
+    db = statefulset("db", 2, containers=[main], spec={"volumeClaimTemplates": [claim]}, **CRITICAL)
+    cluster.create(
+        node("a"), o.pv("disk"), o.pv("disk-2"), daemonset("agent"), db, hook.configuration(resources=["pods"])
+    )
+    cluster.wait_until(lambda: [pod["status"]["phase"] for pod in cluster.pods()] == ["Running"] * 3)
+    cluster.settle()
+    result = fix("--restart", "--no-wait")
     assert [change(result, ref)["method"] for ref in (AGENT, DB)] == ["rollout", "rollout"]
     assert [write.code for write in cluster.writes() if write.dry_run] == [201, 201]
 
 
 def test_where_pods_may_not_be_patched_the_rollout_protects_them(cluster, fix):
-    rights = o.rights("sam", (["get", "list"], ["*"]), (["patch"], ["deployments"]))
+    rights = o.rights("sam", (["get", "list"], ["*"]), (["patch"], ["deployments"]), (["create"], ["pods"]))
     cluster.create(node("a"), deployment("w", **CRITICAL), deployment("slow", **CRITICAL), rights)
     cluster.kubelet.hold = lambda pod: pod["metadata"]["labels"]["app"] == "slow"
-    assert fix("--as=sam", f"--only={W}").code == 0
+    assert fix("--restart", "--as=sam", f"--only={W}").code == 0
     cluster.settle()
     assert [LOCK_TOLERATION in pod["spec"]["tolerations"] for pod in cluster.pods(W)] == [True]
-    result = fix("--as=sam", "--no-wait")
+    result = fix("--restart", "--as=sam", "--no-wait")
     assert (result.code, "old pods are not protected" in change(result, "Deployment/default/slow")["reason"]) == (
         1,
         True,
@@ -78,7 +84,7 @@ def test_a_template_that_admission_strips_is_no_success(cluster, fix, hook):
 def test_an_owner_that_reverts_during_the_wait_is_no_success(cluster, tolerate):
     cluster.create(node("a"), deployment("w", **CRITICAL))
     cluster.kubelet.hold = lambda pod: True
-    run = tolerate.start("fix", "sunk", "--yes")
+    run = tolerate.start("fix", "sunk", "--yes", "--restart")
     next(line for line in run.stderr if "Waiting" in line)
     cluster.patch(W, [{"op": "remove", "path": LIST}])
     assert ("put its template back" in run.communicate()[0], run.returncode) == (True, 1)
@@ -88,7 +94,7 @@ def test_pods_that_the_old_replica_set_makes_during_the_wait_are_protected(clust
     cluster.create(node("a"), deployment("w", **CRITICAL))
     (old,) = cluster.names("Pod")
     cluster.kubelet.hold = lambda pod: True
-    run = tolerate.start("fix", "sunk", "--yes")
+    run = tolerate.start("fix", "sunk", "--yes", "--restart")
     next(line for line in run.stderr if "Waiting" in line)
     cluster.delete(f"Pod/default/{old}")
     cluster.settle()
@@ -101,7 +107,7 @@ def test_pods_that_the_old_replica_set_makes_during_the_wait_are_protected(clust
 def test_a_surging_daemon_set_needs_room_for_two(cluster, fix, cpu, method):
     surge = {"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}
     cluster.create(node("a"), daemonset("agent", requests={"cpu": cpu}, spec=surge))
-    result = fix("--timeout=20")
+    result = fix("--restart", "--timeout=20")
     assert (result.code, change(result, AGENT)["method"]) == (0, method)
 
 
@@ -109,7 +115,7 @@ def test_a_surging_daemon_set_needs_room_for_two(cluster, fix, cpu, method):
 def test_a_stateful_set_keeps_its_pods_and_its_strategy(cluster, fix, strategy):
     cluster.create(node("a"), statefulset("db", 3, spec={"updateStrategy": strategy}, **CRITICAL))
     pods, before = cluster.uids(), cluster.get(DB)["spec"]["updateStrategy"]
-    assert fix("--in-place").code == 0
+    assert fix().code == 0
     cluster.taint()
     assert (cluster.uids(), cluster.get(DB)["spec"]["updateStrategy"]) == (pods, before)
     cluster.delete("Pod/default/db-0")
@@ -133,7 +139,7 @@ def test_three_runs_in_place_at_once_restart_nothing(cluster, tolerate):
     cluster.create(statefulset("db", 2, **CRITICAL))
     pods = cluster.uids()
     for verb, expected in (("fix", [LOCK_TOLERATION]), ("undo", None)):
-        runs = [tolerate.start(verb, "sunk", "--yes", "--in-place") for _ in range(3)]
+        runs = [tolerate.start(verb, "sunk", "--yes") for _ in range(3)]
         reports = [run.communicate()[0] for run in runs]
         assert [run.returncode for run in runs] == [0, 0, 0], reports
         cluster.settle()
@@ -143,7 +149,7 @@ def test_three_runs_in_place_at_once_restart_nothing(cluster, tolerate):
 def test_in_place_ends_an_outage(cluster, fix):
     cluster.create(node("a"), deployment("w", 2, **CRITICAL), daemonset("agent"), statefulset("db", 3, **CRITICAL))
     cluster.taint()
-    result = fix("--in-place")
+    result = fix()
     assert result.code == 0, result.stdout
     cluster.settle()
     assert [pod["status"]["phase"] for pod in cluster.pods()] == ["Running"] * 6

@@ -64,7 +64,7 @@ def test_it_outlasts_a_helm_upgrade(cluster, guard, tolerate, tmp_path):
     chart = tmp_path / "chart"
     (chart / "templates").mkdir(parents=True)
     (chart / "Chart.yaml").write_text("{apiVersion: v2, name: agent, version: 1.0.0}")
-    agent = o.daemonset("monitoring/agent", image="agent:{{ .Values.tag }}", tolerations=[OWN])
+    agent = o.daemonset("monitoring/agent", host_paths=["/var/log"], image="agent:{{ .Values.tag }}", tolerations=[OWN])
     (chart / "templates" / "agent.yaml").write_text(json.dumps(agent))
     homes = {f"HELM_{name}_HOME": str(tmp_path / name) for name in ("CACHE", "CONFIG", "DATA")}
 
@@ -91,6 +91,7 @@ def test_it_outlasts_a_helm_upgrade(cluster, guard, tolerate, tmp_path):
 def test_it_changes_only_system_workloads_and_only_where_it_was_invited(cluster, guard):
     cluster.create(
         NODES,
+        o.vouching("chosen", "wildcard", "other-taint", "named", "too", "late", "tenant"),
         o.daemonset("chosen/old", tolerations=[LOCK_TOLERATION]),
         o.daemonset("wildcard/old", tolerations=[o.EVERYTHING]),
         o.deployment("tenant/job", tolerations=[LOCK_TOLERATION]),
@@ -112,6 +113,42 @@ def test_it_changes_only_system_workloads_and_only_where_it_was_invited(cluster,
     changed = {(w.namespace, w.name) for w in cluster.writes() if w.resource in ("daemonsets", "deployments")}
     assert changed == {(name, "new") for name in (*invited, "other-taint")}
     assert cluster.tolerations("DaemonSet/other-taint/new") == [o.toleration("gpu:NoSchedule")]
+
+
+def test_a_look_alike_neither_invites_it_nor_is_repaired_unless_it_is_included(cluster, guard):
+    cluster.create(NODES, o.look_alikes("tenant"), o.daemonset("tenant/bait", tolerations=[LOCK_TOLERATION]))
+    cluster.create(o.look_alikes("named"), o.daemonset("named/stripped", tolerations=[LOCK_TOLERATION]))
+    cluster.create(o.daemonset("named/real", host_network=True), o.daemonset("ours/agent"), o.daemonset("ours/other"))
+    started = guard("sunk", "-n", "named", "--include", "ds/ours/ag*")
+    strip(cluster, "DaemonSet/named/stripped")
+    cluster.wait_until(lambda: len(events(cluster, "TolerationRestored")) == 2)
+    assert started.stop() == 0
+    assert "NoExecute in kube-system, named, ours." in started.log
+    changed = {(w.namespace, w.name) for w in cluster.writes() if w.resource in ("daemonsets", "deployments")}
+    assert changed == {("named", "real"), ("ours", "agent")}
+
+
+def test_its_repair_leaves_pending_pods_no_room_to_take(cluster, guard):
+    big = {"requests": {"cpu": "10"}}
+    cluster.create(NODES, o.daemonset("kube-system/agent", tolerations=[OWN], **big))
+    cluster.create(o.deployment("tenant/batch", 2, **big))
+    pods = cluster.uids(AGENT)
+    guard("sunk")
+    cluster.wait_until(lambda: events(cluster, "TolerationRestored"))
+    cluster.taint()
+    assert cluster.uids(AGENT) == pods
+
+
+def test_it_calls_off_the_rollout_that_a_strip_has_started(cluster, guard):
+    cluster.create(NODES, o.cluster_dns(tolerations=[LOCK_TOLERATION, OWN]))
+    pods = cluster.uids(DNS)
+    cluster.kubelet.hold = lambda pod: True
+    guard("sunk")
+    strip(cluster, DNS)
+    cluster.wait_until(lambda: events(cluster, "TolerationRestored") and cluster.uids(DNS) == pods)
+    cluster.kubelet.reset()
+    cluster.taint()
+    assert cluster.uids(DNS) == pods
 
 
 def test_it_restores_what_fix_would_not_start_and_never_widens_to_all_nodes(cluster, guard):
@@ -217,8 +254,7 @@ def test_it_runs_with_exactly_its_printed_rights(cluster, guard, tolerate, tmp_p
     flags = ["sunk", "--confined", "-n", "monitoring"]
     printed = tolerate("guard", *flags, "--manifests", "--image", "example.com/tolerate:1").stdout
     cluster.create(NODES, o.namespace("monitoring"), o.cluster_dns(tolerations=[OWN]))
-    # Another taint would keep its replacement off, so this one has to be changed in place.
-    cluster.create(o.daemonset("monitoring/agent", tolerations=[OWN]))
+    cluster.create(o.daemonset("monitoring/agent", tolerations=[OWN]), o.vouching("monitoring"))
     cluster.taint("gpu-2", taint=o.taint("other:NoSchedule"))
     pods = cluster.uids("DaemonSet/monitoring/agent")
     cluster.kubectl("apply", "-f", "-", stdin=printed)

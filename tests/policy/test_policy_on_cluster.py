@@ -197,14 +197,14 @@ def test_lacking_the_right_is_a_warning_for_fix_and_holds_undo_back(box):
     report = change(box, "undo", "sunk", "--as", "reader", code=1)
     assert report["policies"][0]["result"] == report["changes"][0]["result"] == "failed"
     assert box.tolerations(AGENT) == [OURS, CRITICAL]
-    assert [f["code"] for f in change(box, "undo", "sunk", "--as", "operator")["findings"]] == [
+    assert [f["code"] for f in change(box, "undo", "sunk", "--as", "operator", code=1)["findings"]] == [
         "undo-exposes-to-lock",
         "policy-unread",
     ]
 
 
 def test_the_cover_follows_the_toleration_when_a_write_is_refused(box):
-    rules = (["get", "list"], ["*"]), (["patch"], ["pods", "deployments"])
+    rules = (["get", "list"], ["*"]), (["patch"], ["pods", "deployments", "replicasets"])
     policies = ["*"], ["mutatingadmissionpolicies", "mutatingadmissionpolicybindings"]
     box.create(agent(), o.cluster_dns(), o.rights("partial", *rules, policies))
     change(box, "fix", "sunk", "--no-wait", "--as", "partial", code=1)
@@ -216,9 +216,9 @@ def test_the_cover_follows_the_toleration_when_a_write_is_refused(box):
 
 def test_the_text_of_a_plan_and_of_its_undo(box, snapshot):
     box.create(agent())
-    assert box.tolerate("fix", "sunk", "--only", AGENT, "--dry-run").stdout == snapshot
-    assert box.tolerate("fix", "sunk", "--only", AGENT, "--yes").stdout == snapshot
-    assert box.tolerate("undo", "sunk", "--dry-run").stdout == snapshot
+    assert box.tolerate("fix", "sunk", "--only", AGENT, "--dry-run").text == snapshot
+    assert box.tolerate("fix", "sunk", "--only", AGENT, "--yes").text == snapshot
+    assert box.tolerate("undo", "sunk", "--dry-run").text == snapshot
 
 
 def test_a_lost_binding_is_put_back_and_one_that_does_nothing_is_reported(box, monkeypatch):

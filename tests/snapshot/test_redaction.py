@@ -30,7 +30,7 @@ def saved_from(source, tmp_path):
 
 def assert_same(command, source, saved):
     first, second = (ask(*command, "-f", path, "-o", "json") for path in (source, saved))
-    assert (first.code, first.json) == (second.code, second.json)
+    assert (first.code, first.answer) == (second.code, second.answer)
     return second.json
 
 
@@ -59,6 +59,7 @@ def source(dump):
     revision = o.manifest("apps/v1", "ControllerRevision", "agent-1", data={"spec": agent["spec"]})
     return dump(
         o.node("a"),
+        o.vouching("default"),
         o.manifest("v1", "Secret", "key", string_data={"key": SECRET}),
         o.with_pods(agent, "a"),
         o.owned_by(agent, revision),

@@ -64,7 +64,7 @@ def test_undo_without_a_record_changes_nothing(dump):
 
 
 def test_the_plan_as_text(dump, snapshot):
-    assert spread("deploy/web", "--dry-run", "-f", dump(NODES, with_pods(SLIP, "a", "a"))).stdout == snapshot
+    assert spread("deploy/web", "--dry-run", "-f", dump(NODES, with_pods(SLIP, "a", "a"))).text == snapshot
 
 
 def test_no_replica_is_moved_while_another_is_not_ready(dump):

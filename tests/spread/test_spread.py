@@ -132,7 +132,7 @@ def test_with_the_anti_affinity_in_place_only_the_surplus_pod_moves(cluster, tol
     assert (change["result"], change["restarts"]) == ("patched", 1)
     assert hosts(cluster) == ["a", "b"]
     assert len(before & cluster.uids(WEB)) == 1
-    assert [write.resource for write in cluster.writes()] == ["pods/eviction"]
+    assert [(w.resource, w.dry_run) for w in cluster.writes()] == [("pods", True), ("pods/eviction", False)]
 
 
 def test_no_more_pods_are_evicted_than_the_plan_showed(cluster, tolerate):
@@ -146,7 +146,7 @@ def test_no_more_pods_are_evicted_than_the_plan_showed(cluster, tolerate):
     os.close(keyboard)
     os.close(terminal)
     assert "more evictions than the plan showed" in output
-    assert [write.resource for write in cluster.writes()] == ["pods/eviction"]
+    assert [(w.resource, w.dry_run) for w in cluster.writes()] == [("pods", True), ("pods/eviction", False)]
 
 
 def test_after_ctrl_c_no_further_pod_is_evicted(cluster, tolerate):
@@ -158,7 +158,7 @@ def test_after_ctrl_c_no_further_pod_is_evicted(cluster, tolerate):
         cluster.kubelet.hold_terminating = lambda pod: False
         output, _ = running.communicate(timeout=60)
     assert "interrupted" in json.loads(output)["findings"][0]["message"]
-    assert [write.resource for write in cluster.writes()] == ["pods/eviction"]
+    assert [(w.resource, w.dry_run) for w in cluster.writes()] == [("pods", True), ("pods/eviction", False)]
 
 
 def test_a_disruption_budget_stops_a_move(cluster, tolerate):

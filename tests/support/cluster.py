@@ -91,6 +91,13 @@ class Cluster:
         labels = ",".join(map("=".join, workload["spec"]["selector"]["matchLabels"].items()))
         return self.list("Pod", workload["metadata"]["namespace"], labels=labels)
 
+    def wait_until_running(self, ref=None):
+        """Fails with what the scheduler says of the pods that do not start."""
+        try:
+            wait_until(lambda: {pod["status"]["phase"] for pod in self.pods(ref)} == {"Running"})
+        except AssertionError:
+            raise AssertionError([pod["status"] for pod in self.pods(ref)]) from None
+
     def uids(self, ref=None):
         return {pod["metadata"]["uid"] for pod in self.pods(ref)}
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from typing import NamedTuple
@@ -16,6 +17,16 @@ class Result(NamedTuple):
     def json(self):
         assert self.stdout, f"Exit code {self.code} and no output: {self.stderr}"
         return json.loads(self.stdout)
+
+    @property
+    def answer(self):
+        """The JSON report, whatever source it came from."""
+        return {key: value for key, value in self.json.items() if key != "source"}
+
+    @property
+    def text(self):
+        """The text report, without the port or folder that differs from run to run."""
+        return re.sub(r"(?<=127\.0\.0\.1:)\d+|(?<=Source: )/\S*/", "", self.stdout)
 
 
 def run(command, *, env, stdin="", timeout=120, **options):

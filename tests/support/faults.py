@@ -128,9 +128,9 @@ class FaultProxy(ThreadingHTTPServer):
         self.assert_nothing_left()
         return result
 
-    def start(self, *arguments):
+    def start(self, *arguments, env=None, **options):
         """In a process group of its own, as a shell starts it."""
-        return self._cluster.tolerate.start(*arguments, env=self._env, start_new_session=True)
+        return self._cluster.tolerate.start(*arguments, env=self._env | (env or {}), start_new_session=True, **options)
 
     def assert_nothing_left(self):
         """Each child of `tolerate` has its temporary folder among its arguments."""

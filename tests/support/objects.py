@@ -279,6 +279,28 @@ def rights(user, *rules):
     ]
 
 
+def vouching(*namespaces):
+    """A ClusterRoleBinding that vouches for whatever runs under these namespaces' default accounts."""
+    subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": name} for name in namespaces]
+    role = {"kind": "ClusterRole", "name": "system:discovery"}
+    name = f"vouching-{'-'.join(namespaces)}"
+    api = "rbac.authorization.k8s.io/v1"
+    return manifest(api, "ClusterRoleBinding", name, namespaced=False, role_ref=role, subjects=subjects)
+
+
+def look_alikes(namespace):
+    """Five ways in which a tenant can copy a role's signs."""
+    term = {"matchExpressions": [{"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    return [
+        daemonset(f"{namespace}/daemon"),
+        deployment(f"{namespace}/priority", priority_class_name="system-cluster-critical"),
+        deployment(f"{namespace}/image", image="miner:csi-provisioner"),
+        deployment(f"{namespace}/affinity", affinity={"nodeAffinity": required}),
+        cluster_dns(f"{namespace}/dns", 1),
+    ]
+
+
 def flatten(items):
     """Manifests out of any nesting of lists."""
     for item in items:

@@ -2,9 +2,12 @@
 
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from tolerate.model.base import FIELD_MANAGER
 from tolerate.model.controllers import Controller
-from tolerate.model.record import PodField, read_record
+from tolerate.model.record import Added, PodField, read_record
+from tolerate.model.taints import Tolerations
 from tolerate.model.workloads import Workload
 
 Tool = Literal[
@@ -36,6 +39,8 @@ _FOR_AFFINITY: dict[Tool, str] = {
 }
 # These reset the whole template, and not only the fields that their source sets.
 _ALWAYS_REVERTING = ("operator", "eks", "addon-manager", "aks")
+# These write the list from a source, without server-side apply. Any other update is taken for an edit by hand.
+_DECLARING_MANAGERS = ("helm", "helm-controller", "eks", "argocd-controller", "Terraform", "HashiCorp")
 
 
 class Owner(NamedTuple):
@@ -93,6 +98,36 @@ def lasts(workload: Workload, owner: Owner, field: PodField) -> bool | None:
     if owner.tool in _ALWAYS_REVERTING or controller is None or _source_sets(controller, field):
         return False
     return None if owner.tool == "unknown" else True
+
+
+def has_adopted(workload: Workload, added: Added, *, has_policy: bool) -> bool:
+    """Whether the workload's own source now lists a toleration that `fix` added.
+
+    Our writes leave the list with no manager, so one that has it now wrote the list as it stands. Unless the admission
+    policy stepped in, which puts a stripped toleration back inside the owner's write, at the place where it was.
+    """
+    controller, record = workload.controller, read_record(workload.metadata)
+    assert controller
+    listed = controller.template.spec.tolerations
+    if listed.count(added.toleration) <= added.had or record.configured:
+        return False
+    if _last_applied(controller).count(added.toleration) > added.had:
+        return True
+    if has_policy and added.toleration in listed[: len(record.added)]:
+        return False
+    by_operator = owner_of(workload).tool == "operator"
+    return any(
+        entry.operation == "Apply" or entry.manager in _DECLARING_MANAGERS or by_operator
+        for entry in controller.metadata.managed_fields
+        if entry.manager != FIELD_MANAGER and entry.fields_v1.holds("tolerations")
+    )
+
+
+def _last_applied(controller: Controller) -> Tolerations:
+    try:
+        return msgspec.json.decode(controller.metadata.notes.last_applied, type=Controller).template.spec.tolerations
+    except msgspec.DecodeError:
+        return ()
 
 
 def holds_ownership(controller: Controller) -> bool:

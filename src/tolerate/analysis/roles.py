@@ -18,17 +18,17 @@ class Role(NamedTuple):
     # Completes a sentence. `{where}` is the nodes that have lost it.
     loss: str
     # Repairs go in this order, since each stage needs the ones before it.
-    stage: int = 3
+    stage: int = 5
 
 
 POD_NETWORK = Role("pod-network", "new pods on {where} get no IP address", 0)
-NODE_DNS_CACHE = Role("node-dns-cache", "DNS lookups can fail on {where}", 1)
 SERVICE_ROUTING = Role("service-routing", "Service routing goes stale on {where}", 1)
-CLUSTER_DNS = Role("cluster-dns", "names stop resolving across the cluster", 1)
+NODE_DNS_CACHE = Role("node-dns-cache", "DNS lookups can fail on {where}", 2)
+CLUSTER_DNS = Role("cluster-dns", "names stop resolving across the cluster", 3)
 CSI_NODE = Role("csi-node", "its volumes cannot be mounted or unmounted on {where}")
 CSI_CONTROLLER = Role("csi-controller", "its volumes cannot be created, attached or resized")
 DEVICE_PLUGIN = Role("device-plugin", "new pods on {where} cannot get its devices")
-WEBHOOK_BACKEND = Role("webhook-backend", "its webhooks stop answering", 2)
+WEBHOOK_BACKEND = Role("webhook-backend", "its webhooks stop answering", 4)
 AGGREGATED_API = Role("aggregated-api", "the API that it serves fails, and namespace deletion stalls")
 AUTOSCALER = Role("autoscaler", "no new nodes are launched, not even one for itself")
 CRITICAL = Role("critical", "a component that is marked as critical stops running")
@@ -37,6 +37,8 @@ NODE_AGENT = Role("node-agent", "its logs, metrics or other duties stop on {wher
 
 # No node works without these, or without another DaemonSet of the same role.
 BASICS = (POD_NETWORK, SERVICE_ROUTING, NODE_DNS_CACHE)
+# Every request between pods depends on these.
+NETWORKING = (*BASICS, CLUSTER_DNS)
 
 Roles = dict[Ref, Role]
 
@@ -78,10 +80,10 @@ def roles_of(snapshot: Snapshot) -> Roles:
     for ref, workload in snapshot.workloads.items():
         if role := next((role for role, shows in signs if shows(workload)), None):
             roles[ref] = role
-    releases = {release for ref in roles for release in _releases(snapshot.workloads[ref])}
+    releases = {release for ref in roles for release in releases_of(snapshot.workloads[ref])}
     for ref, workload in snapshot.workloads.items():
         # A release's hooks and tests run once, and nothing depends on them afterwards.
-        if ref not in roles and ref.kind not in ("Job", "Pod") and releases & _releases(workload):
+        if ref not in roles and ref.kind not in ("Job", "Pod") and releases & releases_of(workload):
             roles[ref] = SIBLING
         elif ref not in roles and workload.is_daemon_set:
             roles[ref] = NODE_AGENT
@@ -120,7 +122,7 @@ def _runs_csi_sidecar(spec: PodSpec) -> bool:
     return any(name in container.image for container in spec.containers for name in _CSI_SIDECARS)
 
 
-def _releases(workload: Workload) -> set[tuple[str, str]]:
+def releases_of(workload: Workload) -> set[tuple[str, str]]:
     names = [workload.metadata.notes.helm_release]
     names += [
         meta.labels.get("app.kubernetes.io/instance", "") for meta in (workload.metadata, workload.template.metadata)

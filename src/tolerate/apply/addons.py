@@ -98,7 +98,7 @@ class AddonUpdater:
 
         for controller in self._fresh(name):
             if controller.ref in records:
-                self._live.release(self._live.insist(controller, patch_for))
+                self._live.release(self._live.retry_on_conflict(controller, patch_for))
 
     def _stripped(self, step: KeeperStep) -> list[str]:
         """What EKS makes of a list that was also patched by hand is not documented, so it is looked at."""

@@ -3,178 +3,127 @@
 The hold is written to the undo record in the same request, so any later run can finish the job.
 """
 
-import time
-from typing import Any
-
 from msgspec.structs import replace
 
-from tolerate.analysis.planning.unfinished import is_frozen
+from tolerate.analysis.planning.unfinished import is_half_changed
 from tolerate.apply import patches
-from tolerate.apply.live import Live, clause
+from tolerate.apply.live import Live, clause, is_gone
 from tolerate.apply.patches import Patch
-from tolerate.apply.waiting import ticks
-from tolerate.clients.kube import ApiError, RequestError
-from tolerate.model.controllers import REVISION_LABEL, Controller, ControllerRevision, Deployment, StatefulSet
+from tolerate.apply.revisions import Json, Revisions, Whole
+from tolerate.apply.waiting import polls
+from tolerate.clients.kube import ApiError
+from tolerate.model.controllers import Controller, Deployment, StatefulSet
 from tolerate.model.errors import TolerateError
-from tolerate.model.labels import TEMPLATE_HASH
 from tolerate.model.plans import Edit, Step
-from tolerate.model.pods import Pod
-from tolerate.model.record import Frozen, PodField, read_record
+from tolerate.model.record import Frozen, Replaced, read_record
 from tolerate.model.taints import Taint
 from tolerate.model.workloads import Workload
-from tolerate.rules.rollouts import progress
+from tolerate.rules.rollouts import progress, rolls_on_change, settled_revision
 
-# How long a controller may take to notice a change.
-PATIENCE = 30
-# A DaemonSet's status does not count its pods on tainted nodes, so it cannot show that their labels were seen.
-_CACHE_LAG = 0.5
+# How long a controller may take to notice a change. A webhook that hangs can keep it busy for over half of that.
+PATIENCE = 60
 _PARTITION = "/spec/updateStrategy/rollingUpdate/partition"
-STILL_HELD = "its rollouts are still held, so run this again"
+_STILL_HELD = "its change in place is not finished, and its rollouts may be held, so run this again"
 
 
-def change_in_place(live: Live, step: Step) -> Controller:
+class LeftHalfChangedError(TolerateError):
+    """Its message says what state the workload is in."""
+
+
+def hold(live: Live, step: Step) -> Controller:
+    """Change the template, in the same request that keeps the controller from acting on it."""
     workload, edit, record = step.workload, step.edit, step.record
     assert workload and edit and record
     controller = edit.target
-    held = replace(record, frozen=Frozen(edit.field, controller.partition))
-    patch = patches.as_read(controller) + patches.editing(edit) + patches.recording(controller, held)
+    replaced = Replaced(edit.field, edit.before or None, settled_revision(workload), controller.metadata.generation + 1)
+    # One that its owner holds already is left so.
+    frozen = Frozen(edit.field, controller.partition) if rolls_on_change(controller) else None
+    patch = patches.applying(edit) + patches.recording(controller, replace(record, frozen=frozen, replaced=replaced))
+    return live.patch(controller, patch + (_holding(controller) if frozen else []))
+
+
+def finish(
+    live: Live, workload: Workload, protect: tuple[Taint, ...], edit: Edit | None = None
+) -> tuple[Controller, str]:
+    """Mark the pods of a held workload as up to date, and let it go. Returns it, and the pods' revision.
+
+    If that fails, and this run made `edit`, the template is put back: letting go as things stand would start the very
+    rollout that this is meant to avoid.
+    """
     try:
-        live.patch(controller, patch + _holding(controller))
-    except RequestError as error:
-        if not error.may_have_landed or live.get(controller).metadata.notes.record != held.encode():
-            raise
-    try:
-        return finish(live, workload, step.protect)
+        return _adopt_and_let_go(live, workload, protect)
     except TolerateError as error:
-        # Letting go as things stand would start the very rollout that this is meant to avoid.
+        if is_gone(error):
+            raise
+        outcome = _STILL_HELD
         try:
-            now = live.reread(workload)
-            assert now.controller
-            if not is_frozen(now):
-                # Another run finished it, or only the reply to the last write was lost.
-                return now.controller
-            _take_back(live, workload, now, edit)
+            if edit and _take_back(live, workload, edit):
+                outcome = "its template was put back as it was"
         except TolerateError:
-            raise TolerateError(f"{clause(error)}; {STILL_HELD}") from error
-        raise TolerateError(f"{clause(error)}; its template was put back as it was") from error
+            pass
+        raise LeftHalfChangedError(f"{clause(error)}; {outcome}") from error
 
 
-def finish(live: Live, workload: Workload, protect: tuple[Taint, ...] = ()) -> Controller:
-    """Bring the pods of a held workload up to date, and let it go."""
-    for _ in ticks(PATIENCE, 0.25):
-        workload = live.reread(workload)
-        controller = workload.controller
-        assert controller
-        if (frozen := read_record(controller.metadata).frozen) is None:
-            return controller
-        if not progress(controller).observed:
+def let_go(live: Live, controller: Controller) -> Controller:
+    """With its pods not marked, the controller rolls them."""
+    record = read_record(controller.metadata)
+    patch = patches.as_read(controller) + patches.recording(controller, replace(record, frozen=None, replaced=None))
+    return live.patch(controller, patch + _letting_go(controller, record.frozen))
+
+
+def protect_replica_sets(live: Live, deployment: Deployment, protect: tuple[Taint, ...]) -> None:
+    """For a template that needs no change: older ReplicaSets may still be making pods without the toleration."""
+    unchanged = Replaced("tolerations", deployment.template.spec.tolerations)
+    Revisions(live, "tolerations", unchanged, protect).adopt(_whole(live, deployment))
+
+
+def _adopt_and_let_go(live: Live, workload: Workload, protect: tuple[Taint, ...]) -> tuple[Controller, str]:
+    assert workload.controller
+    for _ in polls(PATIENCE):
+        now = _whole(live, workload.controller)
+        record = read_record(now.item.metadata)
+        if not (change := record.replaced or record.frozen):
+            # Another run finished it, or only the reply to the last write was lost.
+            return now.item, ""
+        if not progress(now.item).observed:
             continue
-        live.protect(workload.pods, protect)
-        adopt = _adopt_replica_set if isinstance(controller, Deployment) else _adopt_pods
+        revisions = Revisions(live, change.field, record.replaced, protect)
         try:
-            if adopt(live, workload, frozen.field):
-                record = replace(read_record(controller.metadata), frozen=None)
-                patch = patches.as_read(controller) + patches.recording(controller, record)
-                return live.patch(controller, patch + _letting_go(controller, frozen))
+            if revisions.adopt(now):
+                return let_go(live, now.item), revisions.current
         except ApiError as error:
             if not error.conflict:
                 raise
     raise TolerateError(f"its controller did not take up the change within {PATIENCE} s")
 
 
-def _adopt_replica_set(live: Live, workload: Workload, field: PodField) -> bool:
-    """Give the running ReplicaSet the new template. True once the controller counts its pods as updated."""
-    assert workload.controller
-    edits = _aligning(live, workload, field, getattr(workload.template.spec, field))
-    if edits is None:
-        # Its owner changed something else meanwhile, and that must roll out.
-        return True
-    for edit in edits:
-        live.edit(edit)
-    return not edits and not progress(workload.controller).outdated
-
-
-def _aligning(live: Live, workload: Workload, field: PodField, value: Any) -> list[Edit] | None:
-    """The edits that make the running ReplicaSet the only one with this value; None if it differs in more."""
-    assert workload.controller
-    wanted = _raw(live, workload.controller.url)["spec"]["template"]
-    edits = [Edit(child, field, value) for child in workload.children if child.spec.replicas]
-    twins = [Edit(child, field, value) for child in workload.children if not child.spec.replicas]
-
-    def alike(edit: Edit) -> bool:
-        return _same_but_for(field, _raw(live, edit.target.url)["spec"]["template"], wanted)
-
-    if not (running := next(filter(alike, edits), None)):
-        return None
-    if running.before == value:
-        return []
-    # The controller would pick an older, idle ReplicaSet with the same template, so the two trade values.
-    traded = [Edit(twin.target, field, running.before) for twin in twins if twin.before == value and alike(twin)]
-    return [*traded, running]
-
-
-def _adopt_pods(live: Live, workload: Workload, field: PodField) -> bool:
-    """Label the pods with the newest revision. True once the controller counts them as updated."""
-    controller = workload.controller
-    assert controller
-    revisions = [
-        revision
-        for revision in live.owned(controller, ControllerRevision)
-        if (owner := revision.metadata.controller) and owner.uid == controller.metadata.uid
-    ]
-    if not revisions:
+def _take_back(live: Live, read: Workload, edit: Edit) -> bool:
+    now = live.reread(read)
+    controller = now.controller
+    if controller is None or not is_half_changed(now):
         return False
-    by_label = {each.labels[REVISION_LABEL] if workload.is_daemon_set else each.name: each for each in revisions}
-    newest = max(by_label, key=lambda label: by_label[label].revision)
-    in_use = {pod.labels.get(REVISION_LABEL, "") for pod in workload.pods} - {newest}
-    if not in_use:
-        # The partition that holds a StatefulSet must not excuse its pods from the count.
-        uncounted = controller.status.replicas - controller.status.updated_replicas
-        return not (progress(controller).outdated if workload.is_daemon_set else uncounted)
-    templates = {
-        label: _raw(live, by_label[label].url)["data"]["spec"]["template"]
-        for label in by_label.keys() & {newest, *in_use}
-    }
-    # Relabelling a pod that differs in anything else would hide a real update.
-    adoptable = {
-        label for label in in_use & templates.keys() if _same_but_for(field, templates[label], templates[newest])
-    }
-    if not adoptable:
-        return True
-
-    def patch_for(pod: Pod) -> Patch:
-        return patches.relabelling(pod, newest) if pod.labels.get(REVISION_LABEL) in adoptable else []
-
-    live.patch_pods(workload.pods, patch_for)
-    time.sleep(_CACHE_LAG)
-    return False
-
-
-def _take_back(live: Live, read: Workload, now: Workload, edit: Edit) -> None:
-    controller, frozen = now.controller, read_record(now.metadata).frozen
-    assert controller and frozen
-    if isinstance(controller, Deployment):
-        for undoing in _aligning(live, now, edit.field, edit.before) or ():
-            live.edit(undoing)
-    if original := read.pods[0].labels.get(REVISION_LABEL):
-        known = {pod.metadata.uid for pod in read.pods}
-        moved = [p for p in now.pods if p.metadata.uid in known and p.labels.get(REVISION_LABEL) != original]
-        live.patch_pods(moved, lambda pod: patches.relabelling(pod, original))
-        time.sleep(_CACHE_LAG)
-    patch = patches.as_read(controller) + patches.editing(Edit(controller, edit.field, edit.before))
+    Revisions(live, edit.field, None, ()).restore(read, now)
+    patch = patches.applying(Edit(controller, edit.field, edit.before))
     patch += patches.recording(controller, read_record(edit.target.metadata))
-    live.release(live.patch(controller, patch + _letting_go(controller, frozen)))
+    live.release(live.patch(controller, patch + _letting_go(controller, read_record(controller.metadata).frozen)))
+    return True
+
+
+def _whole(live: Live, controller: Controller) -> Whole[Controller]:
+    return Whole.of(type(controller), live.get_as(controller, Json))
 
 
 def _holding(controller: Controller) -> Patch:
     if isinstance(controller, Deployment):
         return patches.put("/spec/paused", True)
     if _takes_partition(controller):
-        return patches.put(_PARTITION, controller.spec.replicas)
+        return patches.put(_PARTITION, max(controller.spec.replicas, controller.partition))
     return patches.put("/spec/updateStrategy/type", "OnDelete")
 
 
-def _letting_go(controller: Controller, frozen: Frozen) -> Patch:
+def _letting_go(controller: Controller, frozen: Frozen | None) -> Patch:
+    if frozen is None:
+        return []
     if isinstance(controller, Deployment):
         return patches.put("/spec/paused", False)
     if _takes_partition(controller):
@@ -185,17 +134,3 @@ def _letting_go(controller: Controller, frozen: Frozen) -> Patch:
 def _takes_partition(controller: Controller) -> bool:
     """A StatefulSet with `rollingUpdate` settings may not be OnDelete; one without must not be left with any."""
     return isinstance(controller, StatefulSet) and controller.spec.update_strategy.rolling_update is not None
-
-
-def _raw(live: Live, url: str) -> dict[str, Any]:
-    """The whole object. The typed one holds too few fields to tell that two templates are the same."""
-    return live.api.get(url, dict[str, Any])
-
-
-def _same_but_for(field: PodField, *templates: dict[str, Any]) -> bool:
-    def rest(template: dict[str, Any]) -> object:
-        metadata = template.get("metadata") or {}
-        labels = (metadata.get("labels") or {}) | {TEMPLATE_HASH: None}
-        return labels, metadata.get("annotations"), template["spec"] | {field: None}
-
-    return rest(templates[0]) == rest(templates[1])

@@ -3,22 +3,24 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tolerate.analysis.tolerations import lacking
 from tolerate.apply import patches
 from tolerate.apply.patches import Patch
+from tolerate.apply.waiting import Retrying
 from tolerate.clients.kube import Api, ApiError, Query, UnreachableError
 from tolerate.model.base import Object
 from tolerate.model.controllers import Controller, CronJob, Deployment, Job, ReplicaSet
 from tolerate.model.errors import TolerateError
-from tolerate.model.plans import Edit
+from tolerate.model.plans import DELETED
 from tolerate.model.pods import Pod
 from tolerate.model.selectors import spell
 from tolerate.model.taints import Taint
 from tolerate.model.workloads import Workload, group_workloads
 
 K = TypeVar("K", bound=Object)
+T = TypeVar("T")
 
 ATTEMPTS = 8
 # Enough to hide the round trip, and few enough to stay within the API server's flow control.
@@ -29,26 +31,54 @@ class GoneError(TolerateError):
     """The workload was deleted after it was read."""
 
 
-def clause(error: TolerateError) -> str:
+def clause(error: Exception) -> str:
     """Its message, ready for more to follow."""
     return str(error).rstrip(".")
 
 
+def is_gone(error: BaseException) -> bool:
+    return isinstance(error, GoneError) or (isinstance(error, ApiError) and error.code == 404)
+
+
+class Patched(NamedTuple):
+    """The result of patching many pods, each of which was tried."""
+
+    pods: int
+    first_error: BaseException | None
+
+    def or_raise(self) -> int:
+        if self.first_error:
+            raise self.first_error
+        return self.pods
+
+
 class Live:
-    def __init__(self, api: Api) -> None:
-        self.api = api
+    def __init__(self, api: Api, retrying: Retrying | None = None) -> None:
+        self.api, self._retrying = api, retrying or Retrying(0)
         self._pod_writers = ThreadPoolExecutor(_PARALLEL_POD_WRITES)
 
     def get(self, item: K) -> K:
-        return self.api.get(item.url, type(item))
+        return self.get_as(item, type(item))
+
+    def get_as(self, item: Object, shape: type[T]) -> T:
+        return self._retrying(lambda: self.api.get(item.url, shape))
+
+    def all(self, kind: type[K], namespace: str = "") -> list[K]:
+        return self._retrying(lambda: self.api.list(kind.path(namespace), kind)[0])
+
+    def selected(self, controller: Controller, kind: type[Object], shape: type[T]) -> list[T]:
+        """The objects of a kind that the controller's selector matches. Another controller's may be among them."""
+        selector = controller.spec.selector
+        query: Query = {"labelSelector": spell(selector.requirements)} if selector else {}
+        return self._retrying(lambda: self.api.list(kind.path(controller.namespace), shape, query)[0])
 
     def patch(self, item: K, patch: Patch) -> K:
-        return self.api.patch(item.url, patch, type(item))
+        return self.patch_as(item, patch, type(item))
 
-    def edit(self, edit: Edit) -> None:
-        self.patch(edit.target, patches.as_read(edit.target) + patches.editing(edit))
+    def patch_as(self, item: Object, patch: Patch, shape: type[T]) -> T:
+        return self._retrying(lambda: self.api.patch(item.url, patch, shape))
 
-    def insist(self, item: K, patch_for: Callable[[K], Patch]) -> K:
+    def retry_on_conflict(self, item: K, patch_for: Callable[[K], Patch]) -> K:
         """Patch an object, reading it again after each conflict. An empty patch means that it needs none."""
         for _ in range(ATTEMPTS - 1):
             try:
@@ -59,60 +89,43 @@ class Live:
             item = self.get(item)
         return self.patch(item, patch) if (patch := patch_for(item)) else item
 
-    def owned(self, controller: Controller, kind: type[K]) -> list[K]:
-        """The objects of a kind that the controller's selector matches. Another controller's may be among them."""
-        selector = controller.spec.selector
-        query: Query = {"labelSelector": spell(selector.requirements)} if selector else {}
-        return self.api.list(kind.path(controller.namespace), kind, query)[0]
-
     def reread(self, workload: Workload) -> Workload:
         if (controller := workload.controller) is None:
-            pods = self.api.list(Pod.path(workload.ref.namespace), Pod)[0]
-            found = group_workloads(workload.children, pods).get(workload.ref)
+            found = group_workloads(workload.children, self.all(Pod, workload.ref.namespace)).get(workload.ref)
         else:
-            child = {Deployment: ReplicaSet, CronJob: Job}.get(type(controller))
-            children = self.owned(controller, child) if child else []
-            pods = self.owned(controller, Pod)
-            found = group_workloads([self.get(controller), *children], pods).get(workload.ref)
+            controller = self.get(controller)
+            child: Any = {Deployment: ReplicaSet, CronJob: Job}.get(type(controller))
+            children = self.selected(controller, child, child) if child else []
+            found = group_workloads([controller, *children], self.selected(controller, Pod, Pod)).get(workload.ref)
         if found is None:
-            raise GoneError("it was deleted meanwhile")
+            raise GoneError(DELETED)
         return found
 
-    def current_pods(self, workload: Workload) -> tuple[Pod, ...]:
-        """Its pods as they are now."""
-        if workload.controller is None:
-            return ()
-        if isinstance(workload.controller, CronJob):
-            # A Job born meanwhile may be of the old template.
-            return self.reread(workload).pods
-        pods = self.owned(workload.controller, Pod)
-        return group_workloads([workload.controller, *workload.children], pods)[workload.ref].pods
-
-    def patch_pods(self, pods: Iterable[Pod], patch_for: Callable[[Pod], Patch]) -> None:
-        """Every pod is tried before the first refusal is raised. One that has gone needs nothing."""
+    def patch_pods(self, pods: Iterable[Pod], patch_for: Callable[[Pod], Patch]) -> Patched:
+        """One that has gone needs nothing."""
         unreachable = Event()
 
-        def write(pod: Pod) -> None:
+        def write(pod: Pod) -> bool:
+            # Thousands of pods must not each wait out a cluster that has stopped answering.
+            if unreachable.is_set():
+                return False
             try:
-                # Thousands of pods must not each wait out a cluster that has stopped answering.
-                if not unreachable.is_set():
-                    self.insist(pod, patch_for)
+                self.retry_on_conflict(pod, patch_for)
             except UnreachableError:
                 unreachable.set()
                 raise
+            return True
 
         writes = [self._pod_writers.submit(write, pod) for pod in pods if patch_for(pod)]
-        errors = [error for each in writes if (error := each.exception())]
-        for error in errors:
-            if not (isinstance(error, ApiError) and error.code == 404):
-                raise error
+        errors = [error for each in writes if (error := each.exception()) and not is_gone(error)]
+        return Patched(sum(not each.exception() and each.result() for each in writes), next(iter(errors), None))
 
-    def protect(self, pods: Iterable[Pod], taints: tuple[Taint, ...]) -> None:
+    def protect(self, pods: Iterable[Pod], taints: tuple[Taint, ...]) -> Patched:
         def patch_for(pod: Pod) -> Patch:
             new = lacking(pod.spec.tolerations, taints)
             return patches.retolerating(pod, new + pod.spec.tolerations) if new and pod.active else []
 
-        self.patch_pods(pods, patch_for)
+        return self.patch_pods(pods, patch_for)
 
     def release(self, controller: Controller) -> None:
-        self.insist(controller, patches.releasing)
+        self.retry_on_conflict(controller, patches.releasing)

@@ -5,7 +5,10 @@ from collections.abc import Callable
 from threading import Event
 
 from tolerate.analysis.packing import replicas_by_domain
+from tolerate.analysis.planning.restarts import Restarts
 from tolerate.analysis.planning.spread import moves
+from tolerate.analysis.roles import roles_of
+from tolerate.apply.dry_run import NotAdmittedError, admitted_pod
 from tolerate.apply.live import Live
 from tolerate.apply.waiting import ticks
 from tolerate.clients.kube import ApiError
@@ -38,16 +41,20 @@ class Mover:
         if not self._at_rest(workload, deadline):
             late = "not all of its pods were ready, and the old ones gone, within the timeout"
             return _INTERRUPTED if self._stop.is_set() else late
-        # The rollout took time, and a pod is evicted only on fresh word that its replacement fits.
-        snapshot = self._read()
-        workload = snapshot.workloads.get(workload.ref, workload)
-        while pod := next(moves(snapshot, workload, self._key), None):
+        while True:
+            # A pod is evicted only on fresh word that its replacement is admitted and fits.
+            snapshot = self._read()
+            workload = snapshot.workloads.get(workload.ref, workload)
+            if (pod := next(moves(snapshot, workload, self._key), None)) is None:
+                return None
             if self._stop.is_set():
                 return _INTERRUPTED
             if self.moved == most:
                 return "that takes more evictions than the plan showed"
             if time.monotonic() >= deadline:
                 return "the timeout ran out"
+            if harm := self._harm_of_moving(snapshot, workload, pod):
+                return f"moving {pod.name} would {harm}"
             domains = len(replicas_by_domain(snapshot, workload, self._key))
             if refusal := self._evict(pod):
                 return refusal
@@ -56,10 +63,17 @@ class Mover:
                 return _INTERRUPTED
             if rested is None:
                 raise StuckError(f"evicted {pod.name} to move it, but its replacement was not ready in time")
-            snapshot, workload = snapshot.replacing(workload.all_pods, rested.all_pods), rested
-            if len(replicas_by_domain(snapshot, workload, self._key)) <= domains:
+            if len(replicas_by_domain(snapshot, rested, self._key)) <= domains:
                 return "the scheduler put a moved pod back, so another of its preferences weighs more"
-        return None
+
+    def _harm_of_moving(self, snapshot: Snapshot, workload: Workload, pod: Pod) -> str | None:
+        assert workload.controller
+        try:
+            admitted = admitted_pod(self._live, workload.controller)
+        except NotAdmittedError as error:
+            return str(error)
+        hazard = Restarts(snapshot, roles_of(snapshot)).eviction_hazard(workload, pod, admitted)
+        return hazard.text if hazard else None
 
     def _evict(self, pod: Pod) -> str | None:
         """The eviction API honours disruption budgets. Returns its refusal, if any."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from tolerate.model.base import FIELD_MANAGER, RECORD_ANNOTATION
 from tolerate.model.controllers import REVISION_LABEL, Controller
+from tolerate.model.labels import TEMPLATE_HASH
 from tolerate.model.plans import Edit
 from tolerate.model.pods import Pod
 from tolerate.model.record import Record, is_spent
@@ -33,8 +34,15 @@ def as_read(controller: Controller) -> Patch:
     return expect("/metadata/uid", metadata.uid) + expect("/metadata/generation", metadata.generation or None)
 
 
-def editing(edit: Edit) -> Patch:
-    return swap(f"{edit.target.POD_SPEC}/{edit.field}", edit.before or None, edit.after or None)
+def applying(edit: Edit) -> Patch:
+    return as_read(edit.target) + swap(f"{edit.target.POD_SPEC}/{edit.field}", edit.before or None, edit.after or None)
+
+
+def retemplating(replica_set: Controller, template: dict[str, Any]) -> Patch:
+    """It keeps the hash that it selects its pods by."""
+    own = {key: value for key, value in replica_set.template.metadata.labels.items() if key == TEMPLATE_HASH}
+    metadata = template["metadata"] | {"labels": template["metadata"]["labels"] | own}
+    return as_read(replica_set) + put("/spec/template", template | {"metadata": metadata})
 
 
 def recording(controller: Controller, record: Record) -> Patch:

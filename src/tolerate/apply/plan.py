@@ -1,206 +1,155 @@
-"""Carrying a plan out: stage by stage, every patch before any wait."""
+"""Carrying a plan out: every pod, then every change in place, then any rollouts one at a time, then the waiting."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from threading import Event
 
-from tolerate.analysis.planning.unfinished import is_frozen
-from tolerate.analysis.roles import WEBHOOK_BACKEND
-from tolerate.apply import in_place, patches
-from tolerate.apply.live import ATTEMPTS, GoneError, Live, clause
-from tolerate.apply.rehearsal import Rehearsal
-from tolerate.apply.rollouts import await_rollouts, is_reverted
-from tolerate.apply.turns import Turns
-from tolerate.apply.waiting import ticks
-from tolerate.clients.kube import Api, ApiError, RequestError
-from tolerate.model.base import Object
-from tolerate.model.controllers import Controller
+from tolerate.analysis.planning.restarts import Restarts
+from tolerate.analysis.roles import WEBHOOK_BACKEND, roles_of
+from tolerate.apply.dry_run import NotAdmittedError, admitted_pod
+from tolerate.apply.live import Live, clause
+from tolerate.apply.rollouts import await_pods
+from tolerate.apply.stages import Stages
+from tolerate.apply.waiting import Retrying, ticks
+from tolerate.apply.workload import Writer
+from tolerate.clients.kube import Api, ApiError
 from tolerate.model.errors import TolerateError
 from tolerate.model.plans import Plan, Step
-from tolerate.model.pods import Pod
-from tolerate.model.record import read_record
-from tolerate.model.workloads import Workload
-from tolerate.rules.rollouts import progress
+from tolerate.model.snapshot import Snapshot
 
-_PARALLEL_WORKLOADS = 8
+_PARALLEL_WORKLOADS = 16
 # How long a webhook whose backend was just repaired may take to answer again.
 _WEBHOOK_RECOVERY = 30
-# How long a controller gets to take in another's write, before the workload is planned again.
-_CATCHING_UP = 3
+# How long the API server may be away, as it is for a restart.
+_OUTAGE = 90
+
+
+@dataclass(frozen=True)
+class Options:
+    # How long to wait for pods, all told. With none, as in the guard, nothing is waited for that can be given up.
+    timeout: float = 0
+    # False leaves the last rollout, and the pods that a repair starts, to themselves.
+    wait: bool = True
+    # Once set, the templates under way are finished, and no other is touched.
+    stop: Event = field(default_factory=Event)
+    say: Callable[[str], None] = lambda _: None
+    # Reads the whole cluster again, as each rollout needs.
+    read: Callable[[], Snapshot] | None = None
 
 
 class Applier:
-    def __init__(self, api: Api, plan: Plan, say: Callable[[str], None] = lambda _: None) -> None:
-        self._live, self._plan, self._say = Live(api), plan, say
-        # Once set, the workloads whose turn has come are finished, and no other template is touched.
-        self.stop = Event()
-        self._refused_by_webhook: dict[str, Step] = {}
-        self._turns = Turns(())
-        self._rehearsal = Rehearsal(api, plan.snapshot)
-        # Workloads whose template this run has changed, and those that may still have pods of the old one.
-        self._edited: set[str] = set()
-        self._exposed: set[str] = set()
+    def __init__(self, api: Api, plan: Plan, options: Options) -> None:
+        self._plan, self._options, self._stop = plan, options, options.stop
+        self._live = Live(api, Retrying(min(options.timeout, _OUTAGE), options.stop, options.say))
+        # A template's change must not be left half made.
+        self._persistent = Live(api, Retrying(max(options.timeout, _OUTAGE), None, options.say))
+        self._deadline = time.monotonic() + options.timeout
 
-    def run(self, timeout: float | None) -> list[Step]:
-        """Every step of the plan with its result. With no timeout, rollouts are not awaited."""
-        results = {step.change.ref: step for step in self._plan.steps}
+    def run(self) -> list[Step]:
+        """Every step of the plan with its result."""
+        planned = sorted((step for step in self._plan.steps if step.planned), key=lambda step: step.stage)
+        writers = self._send(planned)
+        self._deadline = time.monotonic() + self._options.timeout
+        self._resend_after_webhooks(writers)
+        written = [writer for writer in writers.values() if not writer.step.planned]
+        self._roll([writer for writer in writers.values() if writer.step.planned])
+        self._await(written)
+        return [writers[step.change.ref].step if step.planned else step for step in self._plan.steps]
 
-        def note(steps: Iterable[Step]) -> list[Step]:
-            results.update(done := {step.change.ref: step for step in steps})
-            return list(done.values())
+    def _send(self, steps: Sequence[Step]) -> dict[str, Writer]:
+        """Those that are to be rolled are still planned afterwards."""
+        stages = Stages(steps)
+        writers = [Writer(self._live, self._persistent, self._plan, step) for step in steps]
 
-        def wait(steps: list[Step]) -> None:
-            if timeout is not None:
-                unfinished = note(await_rollouts(self._live, steps, timeout, self.stop, self._say))
-                self._exposed.update(step.change.ref for step in unfinished if step.protect)
+        def protect(writer: Writer) -> None:
+            stages.wait_to_patch_pods(writer.step)
+            if self._stop.is_set():
+                return writer.fail("interrupted before it was started")
+            return writer.protect_pods()
 
-        sent = note(self._send(step for step in self._plan.steps if step.planned))
-        wait(sent)
-        if any(step.change.role == WEBHOOK_BACKEND.name and step.change.result == "patched" for step in sent):
-            # In an outage, a webhook that was down may have refused the very changes sent before its own.
-            resent: list[Step] = []
-            for _ in ticks(min(timeout or 0, _WEBHOOK_RECOVERY)):
-                refused, self._refused_by_webhook = self._refused_by_webhook, {}
-                if not refused:
-                    break
-                resent += note(self._send(refused.values()))
-            wait(resent)
-        note([self._sweep(results[ref]) for ref in self._exposed])
-        return list(results.values())
-
-    def _send(self, steps: Iterable[Step]) -> list[Step]:
-        ordered = sorted(steps, key=lambda step: step.stage)
-        self._turns = Turns(ordered)
-        with ThreadPoolExecutor(_PARALLEL_WORKLOADS) as pool:
-            return list(pool.map(self._in_turn, ordered))
-
-    def _in_turn(self, step: Step) -> Step:
-        try:
-            self._turns.wait_to_start(step)
-            return self._attempt(step)
-        finally:
-            self._turns.pass_on(step)
-
-    def _attempt(self, step: Step) -> Step:
-        if self.stop.is_set():
-            return step.saying(result="failed", reason="interrupted before it was started", restarts=0)
-        try:
-            done = self._converge(self._rehearsal.vet(step))
-        except TolerateError as error:
-            if _is_gone(error):
-                return step.saying(result="skipped", reason="it was deleted meanwhile", restarts=0)
-            if isinstance(error, ApiError) and error.webhook_down:
-                self._refused_by_webhook[step.change.ref] = step
-            return step.saying(result="failed", reason=self._state_after(step, error), restarts=0)
-        if done.change.result == "patched":
-            self._say(f"{step.change.ref} patched")
-        return done
-
-    def _state_after(self, step: Step, error: TolerateError) -> str:
-        """A failure, with what it leaves behind."""
-        if step.change.ref in self._edited:
-            return f"{clause(error)}; its template is changed, so run this again to finish"
-        if isinstance(error, RequestError) and error.may_have_landed:
-            return f"{clause(error)}; the last write may have landed, so run this again"
-        return str(error)
-
-    def _converge(self, confirmed: Step) -> Step:
-        step, wrote = confirmed, False
-        for _ in range(ATTEMPTS):
-            assert step.workload
+        def change(writer: Writer, protecting: Future[None]) -> None:
             try:
-                if is_frozen(step.workload):
-                    self._live.release(self._thaw(step))
-                    wrote = True
-                else:
-                    self._write(step)
-                    # If only loose ends were left, the edit landed in a request whose reply was lost.
-                    return (step if step.edit else confirmed).saying(result="patched")
-            except ApiError as error:
-                if not error.conflict:
-                    raise
-                wrote |= error.may_have_landed
-            step = self._replan(step.workload, confirmed)
-            if not step.planned:
-                return confirmed.saying(result="patched") if wrote and step.change.result == "skipped" else step
-        raise TolerateError(f"it changed under each of {ATTEMPTS} attempts; something else keeps writing to it")
+                protecting.result()
+                if writer.step.planned:
+                    self._change(writer, stages)
+            finally:
+                stages.pass_on(writer.step)
 
-    def _thaw(self, step: Step) -> Controller:
-        assert step.workload
-        try:
-            return in_place.finish(self._live, step.workload, step.protect)
-        except TolerateError as error:
-            if _is_gone(error):
-                raise
-            raise TolerateError(f"{clause(error)}; {in_place.STILL_HELD}") from error
+        # Apart, so that no pod waits behind a template.
+        with ThreadPoolExecutor(_PARALLEL_WORKLOADS) as pods, ThreadPoolExecutor(_PARALLEL_WORKLOADS) as templates:
+            list(templates.map(change, writers, [pods.submit(protect, writer) for writer in writers]))
+        return {writer.step.change.ref: writer for writer in writers}
 
-    def _replan(self, read: Workload, confirmed: Step) -> Step:
-        assert confirmed.workload
-        # Until its controller has seen the write that beat ours, it would pass for being in mid-rollout.
-        for _ in ticks(_CATCHING_UP if confirmed.change.method != "direct" else 0):
-            now = self._live.reread(read)
-            if now.controller is None or progress(now.controller).observed:
-                break
-        fresh = self._plan.snapshot.replacing(_objects(confirmed.workload), _objects(now))
-        return self._plan.again(fresh, confirmed)
+    def _change(self, writer: Writer, stages: Stages) -> None:
+        if stages.wait_to_edit(writer.step) and self._stop.is_set():
+            writer.fail("interrupted before its template was changed")
+        elif writer.step.change.method == "rollout":
+            writer.hold_for_rollout()
+        else:
+            writer.change_template(lambda: stages.pass_on(writer.step))
+        if writer.step.change.result == "patched":
+            self._options.say(f"{writer.step.change.ref} patched")
 
-    def _write(self, step: Step) -> None:
-        live, workload = self._live, step.workload
-        assert workload
-        self._protect(step, workload.pods)
-        if workload.controller is None:
+    def _resend_after_webhooks(self, writers: dict[str, Writer]) -> None:
+        """In an outage, a webhook that was down may have refused the very changes sent beside its own repair."""
+        changes = (writer.step.change for writer in writers.values())
+        if not any(each.role == WEBHOOK_BACKEND.name and each.result == "patched" for each in changes):
             return
-        if self._turns.wait_to_edit(step) and self.stop.is_set():
-            raise TolerateError("interrupted before its turn; only its pods were changed")
-        # The record must outlast, at both ends, what a paused Deployment's ReplicaSets are given.
-        first, last = ((), step.child_edits) if step.protect else (step.child_edits, ())
-        for edit in first:
-            live.edit(edit)
-        controller = self._edit(step, workload.controller)
-        for edit in last:
-            live.edit(edit)
-        self._turns.pass_on(step)
-        live.release(controller)
-        if step.protect:
-            self._protect(step, live.current_pods(workload))
+        for _ in ticks(min(self._options.timeout, _WEBHOOK_RECOVERY) if self._options.wait else 0):
+            refused = {ref for ref, writer in writers.items() if _met_a_dead_webhook(writer)}
+            if not refused or self._stop.is_set():
+                return
+            writers |= self._send([step for step in self._plan.steps if step.change.ref in refused])
 
-    def _edit(self, step: Step, controller: Controller) -> Controller:
-        if step.change.method == "in-place":
-            controller = in_place.change_in_place(self._live, step)
-        elif step.record and (step.edit or step.record != read_record(controller.metadata)):
-            patch = patches.as_read(controller) + patches.recording(controller, step.record)
-            controller = self._live.patch(controller, patch + (patches.editing(step.edit) if step.edit else []))
-        if step.edit and is_reverted(step.edit, controller):
-            self._live.release(controller)
-            raise TolerateError("its template was put back at once, by admission control or by its owner")
-        if step.edit:
-            self._edited.add(step.change.ref)
-        return controller
+    def _roll(self, writers: Sequence[Writer]) -> None:
+        """One at a time, since each is proven on the cluster as the one before has left it."""
+        unfinished = ""
+        for writer in writers:
+            if harm := unfinished or self._harm_of_rolling(writer):
+                writer.change_in_place(harm)
+                continue
+            writer.roll()
+            if writer.step.change.result != "patched":
+                continue
+            if writer.step.change.method == "rollout":
+                self._options.say(f"{writer.step.change.ref} patched, and rolling")
+                if not self._await([writer], always=writer is not writers[-1]):
+                    unfinished = f"overlap with that of {writer.step.change.ref}, which has not finished"
+                    writer.protect_old_pods()
 
-    def _protect(self, step: Step, pods: Iterable[Pod]) -> None:
+    def _harm_of_rolling(self, writer: Writer) -> str:
+        edit, read = writer.step.edit, self._options.read
+        assert edit and read
         try:
-            self._live.protect(pods, step.protect)
-        except ApiError as error:
-            # Where pods may not be updated, a rollout is the way left to protect them.
-            if not (error.refused and step.change.method == "rollout"):
-                raise
-            self._exposed.add(step.change.ref)
-
-    def _sweep(self, step: Step) -> Step:
-        """Until a rollout ends, old pods remain, and an old ReplicaSet makes more."""
-        assert step.workload
-        try:
-            self._live.protect(self._live.current_pods(step.workload), step.protect)
+            admitted = admitted_pod(self._live, edit.target, **{edit.field: edit.after})
+            snapshot = read()
+        except NotAdmittedError as error:
+            return str(error)
         except TolerateError as error:
-            if step.change.result == "patched":
-                reason = f"its template is changed, but its old pods are not protected: {error}"
-                return step.saying(result="failed", reason=reason)
-        return step
+            return f"be unproven, since the cluster could not be read again ({clause(error)})"
+        if self._stop.is_set():
+            return "start after the interrupt"
+        if writer.held:
+            snapshot = snapshot.replacing((), [edit.target])
+        if (workload := snapshot.workloads.get(edit.target.ref)) is None or workload.controller is None:
+            return "be unproven, since it could not be read again"
+        hazard = Restarts(snapshot, roles_of(snapshot)).hazard(workload, edit.template, admitted)
+        return hazard.text if hazard else ""
+
+    def _await(self, writers: Sequence[Writer], *, always: bool = False) -> bool:
+        """Whether all their pods came up."""
+        if not (self._options.timeout and (self._options.wait or always)):
+            return False
+        left = max(self._deadline - time.monotonic(), 0)
+        steps = [writer.step for writer in writers]
+        ended = await_pods(Live(self._live.api), steps, left, self._stop, self._options.say)
+        for writer in writers:
+            writer.step = ended.get(writer.step.change.ref, writer.step)
+        return not ended
 
 
-def _is_gone(error: TolerateError) -> bool:
-    return isinstance(error, GoneError) or (isinstance(error, ApiError) and error.code == 404)
-
-
-def _objects(workload: Workload) -> list[Object]:
-    return [*filter(None, [workload.controller]), *workload.children, *workload.all_pods]
+def _met_a_dead_webhook(writer: Writer) -> bool:
+    errors = (writer.error, writer.error and writer.error.__cause__)
+    return any(isinstance(error, ApiError) and error.webhook_down for error in errors)

@@ -1,51 +1,51 @@
-"""Waiting for the rollouts that a plan started."""
+"""Waiting for the pods that a plan has started: those of a rollout, and those that a taint kept from running."""
 
 from collections.abc import Callable, Iterable
 from threading import Event
 
-from tolerate.apply.live import Live
+from tolerate.apply.live import Live, is_gone
 from tolerate.apply.waiting import ticks
-from tolerate.clients.kube import ApiError
+from tolerate.apply.workload import is_reverted
 from tolerate.model.base import condition
-from tolerate.model.controllers import Controller
 from tolerate.model.errors import TolerateError
-from tolerate.model.plans import Edit, Step
+from tolerate.model.plans import DELETED, Step
 from tolerate.model.wording import some
+from tolerate.model.workloads import Workload
 from tolerate.rules.rollouts import Progress, progress
 
-# How long the API server may be away, as it is for a restart, before a rollout counts as unseen.
-_BLIND_SECONDS = 20
+# How long the API server may be away, as it is for a restart, before the pods count as unseen.
+_BLIND_SECONDS = 90
 
 
-def await_rollouts(
+def await_pods(
     live: Live, steps: Iterable[Step], timeout: float, stop: Event, say: Callable[[str], None]
-) -> list[Step]:
-    """The steps whose rollouts did not finish, or whose change did not stay, each saying why."""
-    watched = [_Watch(step) for step in steps if step.change.result == "patched" and step.edit]
-    if rolling := [watch.step.change.ref for watch in watched if watch.rolls]:
-        say(f"Waiting up to {timeout:g} s for the rollouts of {some(rolling)}")
-    unfinished = []
+) -> dict[str, Step]:
+    """The steps whose pods did not all come up, or whose change did not stay, each saying why."""
+    patched = (step for step in steps if step.change.result == "patched")
+    watched = [_Watch(step) for step in patched if step.starts or step.change.method == "rollout"]
+    if watched:
+        say(f"Waiting up to {timeout:.0f} s for the new pods of {some([watch.step.change.ref for watch in watched])}")
+    unfinished = {}
     for gone in ticks(timeout):
         for watch in list(watched):
             if (ended := watch.look(live, gone, timeout, stop.is_set())) is None:
                 continue
             watched.remove(watch)
-            if ended is not watch.step:
-                unfinished.append(ended)
-            elif watch.rolls:
-                say(f"{ended.change.ref} rolled out")
+            if ended is watch.step:
+                say(f"{ended.change.ref} {'rolled out' if watch.rolls else 'is running'}")
+            else:
+                unfinished[ended.change.ref] = ended
         if not watched:
             break
     return unfinished
 
 
-def is_reverted(edit: Edit, now: Controller) -> bool:
-    return bool(getattr(now.template.spec, edit.field) == edit.before)
-
-
 class _Watch:
     def __init__(self, step: Step) -> None:
+        assert step.workload
         self.step, self.rolls = step, step.change.method == "rollout"
+        self._workload = step.workload
+        self._bound = {pod.metadata.uid for pod in step.workload.pods if pod.spec.node_name}
         # The most pods that it has had new and available, and when it got there.
         self._renewed, self._advanced = 0, float("-inf")
         self._seen = 0.0
@@ -53,49 +53,57 @@ class _Watch:
     def look(self, live: Live, gone: float, timeout: float, stopping: bool) -> Step | None:
         """The step as it ends, or None while there is reason to wait."""
         step, late = self.step, gone >= timeout
-        assert step.edit
         try:
-            controller = live.get(step.edit.target)
+            now = live.reread(self._workload)
         except TolerateError as error:
-            if isinstance(error, ApiError) and error.code == 404:
-                return step.saying(result="skipped", reason="it was deleted meanwhile", restarts=0)
+            if is_gone(error):
+                return step.ended("skipped", DELETED)
             if late or stopping or gone - self._seen >= _BLIND_SECONDS:
-                return step.saying(result="failed", reason=f"patched, but its rollout was not seen: {error}")
+                return step.saying(result="failed", reason=f"patched, but its new pods were not seen: {error}")
             return None
-        self._seen, state = gone, progress(controller)
-        if is_reverted(step.edit, controller):
+        self._seen = gone
+        if step.edit and now.controller and is_reverted(step.edit, now.controller):
             advice = step.change.to_last or "change it at its source"
             return step.saying(result="failed", reason=f"patched, but something put its template back: {advice}")
-        if state.done or not self.rolls:
+        state = self._progress(now)
+        if state.done:
             return step
         if state.renewed > self._renewed:
             self._renewed, self._advanced = state.renewed, gone
         if stopping or (late and (self._advanced >= timeout / 2 or not timeout)):
-            return step.saying(reason=f"{step.change.reason}; still rolling out ({_tally(state)})")
-        if late or (state.observed and _gave_up(controller)):
-            reason = f"patched, but its rollout is stuck ({_tally(state)}){_obstacle(live, step, controller)}"
-            return step.saying(result="failed", reason=reason)
+            return step.adding(f"still {'rolling out' if self.rolls else 'starting'} ({_tally(state)})")
+        if late or (self.rolls and state.observed and _gave_up(now)):
+            stuck = "its rollout is stuck" if self.rolls else "its new pods are stuck"
+            return step.saying(result="failed", reason=f"patched, but {stuck} ({_tally(state)}){_obstacle(now)}")
         return None
+
+    def _progress(self, now: Workload) -> Progress:
+        if self.rolls and now.controller:
+            return progress(now.controller)
+        # Pods that were not ready for another reason, as on a dead node, are not waited for.
+        started = sum(pod.ready and pod.metadata.uid not in self._bound for pod in now.pods)
+        if not now.is_daemon_set and all(pod.ready for pod in now.pods):
+            # It may have been scaled down, or have finished.
+            started = self.step.starts
+        return Progress(True, self.step.starts, 0, started)
 
 
 def _tally(state: Progress) -> str:
     return f"{state.renewed} of {state.wanted} pods new and available"
 
 
-def _gave_up(controller: Controller) -> bool:
-    return condition(controller.status.conditions, "Progressing").reason == "ProgressDeadlineExceeded"
+def _gave_up(workload: Workload) -> bool:
+    conditions = workload.controller.status.conditions if workload.controller else ()
+    return condition(conditions, "Progressing").reason == "ProgressDeadlineExceeded"
 
 
-def _obstacle(live: Live, step: Step, controller: Controller) -> str:
+def _obstacle(workload: Workload) -> str:
     """What Kubernetes itself says is in the way."""
-    assert step.workload
-    said = [condition(controller.status.conditions, "ReplicaFailure").message]
-    try:
-        waiting = [pod for pod in live.reread(step.workload).pods if not pod.ready]
-    except TolerateError:
-        waiting = []
-    for pod in waiting:
-        reasons = [status.state.waiting.reason for status in pod.status.container_statuses if status.state.waiting]
-        reason = condition(pod.status.conditions, "PodScheduled").message or next(iter(reasons), "not ready")
-        said.append(f"pod {pod.name}: {reason}")
+    conditions = workload.controller.status.conditions if workload.controller else ()
+    said = [condition(conditions, "ReplicaFailure").message]
+    for pod in workload.pods:
+        if not pod.ready:
+            reasons = [status.state.waiting.reason for status in pod.status.container_statuses if status.state.waiting]
+            reason = condition(pod.status.conditions, "PodScheduled").message or next(iter(reasons), "not ready")
+            said.append(f"pod {pod.name}: {reason}")
     return next((f": {text}" for text in said if text), "")

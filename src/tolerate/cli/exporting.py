@@ -50,6 +50,7 @@ class Exporting:
         from tolerate.export.plan import Export
 
         assert self.export and self.folder
+        plan = replace(plan, source=source.name)
         context = self._context(plan, taints, source, eks, across)
         export = Export(plan, taints, self.export, context)
         formats = list(export.files())

@@ -12,9 +12,9 @@ from tolerate.cli.options import taints_argument
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
 from tolerate.model.errors import InputError
+from tolerate.model.kinds import FIX_KINDS
 from tolerate.model.taints import Taint
 from tolerate.model.wording import some
-from tolerate.report.changes import render_changes
 
 
 @click.command("fix")
@@ -40,7 +40,7 @@ def command(
     output: Output,
     source: Source,
 ) -> None:
-    """Give the system workloads that need it a toleration for the taint. Shows the plan and asks first.
+    """Give the system workloads that need it a toleration for the taint. Restarts no pod, and asks first.
 
     \b
     Examples:
@@ -51,14 +51,16 @@ def command(
     """
     taints = taints or _taints_of_pools(nodes)
     keeping = Keeping(taints, changing, eks, source)
-    snapshot = replace(changing, dry_run=True).read(source) if exporting.wanted else keeping.read()
+    if exporting.wanted:
+        snapshot = replace(changing, dry_run=True).read(source, FIX_KINDS, may_roll=True)
+    else:
+        snapshot = keeping.read(FIX_KINDS, may_roll=not in_place)
     scenario = nodes.scenario(snapshot, taints)
-    plan = plan_fix(snapshot, scenario, named.choice(source, snapshot), in_place=in_place)
+    plan = plan_fix(snapshot, scenario, named.choice(source, snapshot), restart=not in_place)
     if exporting.wanted:
         exporting.finish(plan, taints, source, output, eks)
-    plan = keeping.plan_fix(plan, policy=not no_policy)
-    changing.confirm(plan, source, output)
-    output.finish(keeping.fix(plan).report(), render_changes, source)
+    plan = changing.confirm(keeping.plan_fix(plan, policy=not no_policy), source, output)
+    changing.finish(keeping.fix(plan, policy=not no_policy).report(), source, output)
 
 
 def _taints_of_pools(nodes: Nodes) -> tuple[Taint, ...]:

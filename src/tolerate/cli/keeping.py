@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from tolerate.analysis.planning.addon_plans import AddonPlanner, left_in_addons, with_health
-from tolerate.analysis.planning.policy_plans import plan_cover, plan_uncover
+from tolerate.analysis.planning.policy_plans import abandoned, plan_cover, plan_uncover, unanswered
 from tolerate.analysis.planning.steps import Choice
 from tolerate.cli.changes import Changing
 from tolerate.cli.eks import EksAccess
 from tolerate.cli.output import say
 from tolerate.cli.source import Source
-from tolerate.model.errors import InputError, NoAnswerError
-from tolerate.model.plans import KeeperStep, Plan, Step
+from tolerate.clients.background import in_background
+from tolerate.model.base import Ref
+from tolerate.model.errors import InputError, NoAnswerError, TolerateError
+from tolerate.model.kinds import Kinds
+from tolerate.model.plans import KeeperStep, Plan
 from tolerate.model.policies import StoredPolicy
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import Taint
@@ -23,17 +28,21 @@ from tolerate.model.taints import Taint
 if TYPE_CHECKING:
     from tolerate.apply.policy import PolicyWriter
 
+# How long a plan that is to be shown waits for the policy. One that is applied at once does not wait at all.
+_POLICY_GRACE = 2
+# After this long, undo looks at the cluster again before it takes a toleration away.
+_STALE = timedelta(seconds=2)
+
 
 class Keeping:
     def __init__(
         self, taints: Sequence[Taint], changing: Changing, eks: EksAccess, source: Source, *, force: bool = False
     ) -> None:
         self._taints, self._changing, self._eks, self._source, self._force = taints, changing, eks, source, force
-        self._stored: list[StoredPolicy] = []
-        self._policies: list[tuple[StoredPolicy, KeeperStep]] = []
+        self._stored: Future[list[StoredPolicy]] = Future()
         self._installed: list[str] = []
 
-    def read(self) -> Snapshot:
+    def read(self, kinds: Kinds, *, may_roll: bool) -> Snapshot:
         """The policies are read beside the snapshot, so that asking for them costs no time."""
         source = self._source
         if self._eks.wanted:
@@ -41,50 +50,78 @@ class Keeping:
         elif any(self._eks.given):
             raise InputError("--eks-cluster, --region and --profile are for --eks. Add it, or leave them out.")
         if source.files:
-            return self._changing.read(source)
-        source.writes = not self._changing.dry_run
-        api = source.api
-        from tolerate.sources.policies import read_policies
+            self._stored.set_result([])
+        else:
+            source.writes = not self._changing.dry_run
+            api = source.api
+            from tolerate.sources.policies import read_policies
 
-        # Not a `with` block, which would make Ctrl-C wait for a request that has stalled.
-        pool = ThreadPoolExecutor(1)
-        policies = pool.submit(read_policies, api, self._taints)
-        pool.shutdown(wait=False)
-        snapshot = self._changing.read(source)
-        self._stored = policies.result()
-        return snapshot
+            self._stored = in_background(lambda: read_policies(api, self._taints))
+        # An add-on's update may roll its workloads.
+        return self._changing.read(source, kinds, may_roll=may_roll or self._eks.wanted)
+
+    def has_policy(self, ref: Ref) -> bool:
+        return any(each.unread or ref in each.in_force for each in self._stored.result())
 
     def plan_fix(self, plan: Plan, *, policy: bool) -> Plan:
-        self._policies = [(each, step) for each in self._stored if (step := plan_cover(plan, each, wanted=policy))]
-        return self._with_keepers(plan, undoing=False)
+        if plan.pending and not self._changing.dry_run:
+            wait([self._stored], 0 if self._changing.yes else _POLICY_GRACE)
+            if not self._stored.done():
+                steps = [unanswered(taint) for taint in self._taints] if policy else []
+                return self._with_keepers(plan, steps, undoing=False)
+        return self._with_keepers(plan, [step for _, step in self._covering(plan, policy)], undoing=False)
 
     def plan_undo(self, plan: Plan, choice: Choice) -> Plan:
-        self._policies = [(each, step) for each in self._stored if (step := plan_uncover(plan, each, choice))]
         if not self._eks.wanted:
             plan = replace(plan, findings=(*plan.findings, *left_in_addons(plan, self._taints)))
-        return self._with_keepers(plan, undoing=True)
+        return self._with_keepers(plan, [step for _, step in self._uncovering(plan, choice)], undoing=True)
 
-    def fix(self, plan: Plan) -> Plan:
-        """The plan with its results. The policy goes in first, and becomes active while the workloads are patched."""
-        writers = self._writers()
-        for writer in writers:
-            writer.cover(plan)
-        plan = replace(plan, steps=tuple(self._changing.apply(plan, self._source)))
-        for writer in writers:
-            writer.prove(plan)
-        return self._finish(plan, writers, undoing=False)
+    def fix(self, plan: Plan, *, policy: bool) -> Plan:
+        """The plan with its results. The policy is written beside the workloads, which never wait for it."""
+
+        def cover() -> list[PolicyWriter]:
+            writers = self._writers(self._covering(plan, policy))
+            for writer in writers:
+                writer.cover(plan)
+            return writers
+
+        def prove() -> list[KeeperStep]:
+            for writer in covering.result():
+                writer.prove(applied)
+            return [writer.step for writer in covering.result()]
+
+        covering = in_background(cover)
+        applied = replace(plan, steps=tuple(self._changing.apply(plan, self._source)))
+        proving = in_background(prove)
+        deadline = time.monotonic() + (max(self._changing.timeout, _POLICY_GRACE) if policy else _POLICY_GRACE)
+        while not wait([proving], 0.2).done:
+            if self._changing.stop.is_set() or time.monotonic() > deadline:
+                return self._finish(applied, [abandoned(taint) for taint in self._taints if policy], undoing=False)
+        return self._finish(applied, proving.result(), undoing=False)
 
     def undo(self, plan: Plan, choice: Choice) -> Plan:
-        writers = self._writers()
+        writers = self._writers(self._uncovering(plan, choice))
         still_covered = {str(ref) for writer in writers for ref in writer.uncover(plan, choice)}
-        plan = replace(plan, steps=tuple(_held_back(s) if s.change.ref in still_covered else s for s in plan.steps))
+        reason = "not changed, since the admission policy still covers it and would bring the toleration back"
+        plan = _failing(plan, still_covered, reason)
+        if plan.snapshot.taken and datetime.now(UTC) - plan.snapshot.taken > _STALE:
+            try:
+                plan = plan.rechecked(self._changing.read_again(self._source))
+            except TolerateError as error:
+                plan = _failing(plan, {step.change.ref for step in plan.steps}, str(error))
         plan = replace(plan, steps=tuple(self._changing.apply(plan, self._source)))
         for writer in writers:
             writer.cover_again(plan)
-        return self._finish(plan, writers, undoing=True)
+        return self._finish(plan, [writer.step for writer in writers], undoing=True)
 
-    def _with_keepers(self, plan: Plan, *, undoing: bool) -> Plan:
-        plan = replace(plan, policies=tuple(step for _, step in self._policies))
+    def _covering(self, plan: Plan, wanted: bool) -> list[tuple[StoredPolicy, KeeperStep]]:
+        return [(each, step) for each in self._stored.result() if (step := plan_cover(plan, each, wanted=wanted))]
+
+    def _uncovering(self, plan: Plan, choice: Choice) -> list[tuple[StoredPolicy, KeeperStep]]:
+        return [(each, step) for each in self._stored.result() if (step := plan_uncover(plan, each, choice))]
+
+    def _with_keepers(self, plan: Plan, policies: list[KeeperStep], *, undoing: bool) -> Plan:
+        plan = replace(plan, policies=tuple(policies))
         if not self._eks.wanted:
             return plan
         eks = self._eks.client(self._source)
@@ -99,14 +136,14 @@ class Keeping:
         scope = f"Its add-ons are those of EKS cluster {eks.cluster} in {eks.region}."
         return replace(plan, addons=steps, scope=(*plan.scope, scope))
 
-    def _writers(self) -> list[PolicyWriter]:
+    def _writers(self, steps: list[tuple[StoredPolicy, KeeperStep]]) -> list[PolicyWriter]:
         from tolerate.apply.policy import PolicyWriter
 
-        return [PolicyWriter(self._source.api, stored, step) for stored, step in self._policies]
+        return [PolicyWriter(self._source.api, stored, step) for stored, step in steps]
 
-    def _finish(self, plan: Plan, writers: list[PolicyWriter], *, undoing: bool) -> Plan:
+    def _finish(self, plan: Plan, policies: list[KeeperStep], *, undoing: bool) -> Plan:
         """Add-ons come last. Their workloads then have the list that the new values give, so nothing rolls twice."""
-        plan = replace(plan, policies=tuple(writer.step for writer in writers))
+        plan = replace(plan, policies=tuple(policies))
         if not plan.addons:
             return plan
         from tolerate.apply.addons import AddonUpdater
@@ -120,6 +157,6 @@ class Keeping:
         return AddonPlanner(plan, self._taints, self._installed, undoing=undoing, force=self._force)
 
 
-def _held_back(step: Step) -> Step:
-    reason = "not changed, since the admission policy still covers it and would bring the toleration back"
-    return step.saying(result="failed", reason=reason, restarts=0) if step.planned else step
+def _failing(plan: Plan, refs: Collection[str], reason: str) -> Plan:
+    steps = (step.ended("failed", reason) if step.planned and step.change.ref in refs else step for step in plan.steps)
+    return replace(plan, steps=tuple(steps))

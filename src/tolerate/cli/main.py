@@ -58,9 +58,9 @@ class Commands(click.Group):
         try:
             super().invoke(ctx)
         except TolerateError as error:
-            from tolerate.report.text import harmless
+            from tolerate.cli.output import say
 
-            click.echo(f"Error: {harmless(str(error))}", err=True)
+            say(f"Error: {error}")
             ctx.exit(error.exit_code)
 
 

@@ -2,7 +2,10 @@
 
 import os
 import sys
+import tempfile
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn, TypeVar
 
@@ -13,6 +16,8 @@ from msgspec.structs import replace
 from tolerate.cli.options import Decorator, group
 from tolerate.cli.progress import progress
 from tolerate.cli.source import Source
+from tolerate.clients.folders import cache_folder
+from tolerate.model.errors import NoAnswerError
 from tolerate.model.findings import SEVERITIES, Report
 from tolerate.report.text import harmless, harmless_json
 
@@ -24,29 +29,55 @@ class Output:
     form: str = "text"
     fail_on: str = "error"
 
-    def show(self, report: R, render: Callable[[R], str], source: Source) -> None:
-        """`render` gives any form but JSON."""
+    def show(self, report: R, render: Callable[[R], str], source: Source, *, irreplaceable: bool = False) -> bool:
+        """`render` gives any form but JSON. False if stdout would not take the report, though someone wanted it."""
         report = aimed(report, source)
         shown = as_json(report) if self.form == "json" else render(report)
         progress.end()
-        write(shown)
+        if not (error := write(shown)):
+            return True
+        if irreplaceable:
+            _rescue(shown, error)
+        elif not isinstance(error, BrokenPipeError):
+            say(f"Error: Cannot write stdout: {error.strerror}.")
+        # A reader that has left, as `head` does, does not change the exit code.
+        return isinstance(error, BrokenPipeError)
 
-    def finish(self, report: R, render: Callable[[R], str], source: Source) -> NoReturn:
-        self.show(report, render, source)
-        click.get_current_context().exit(report.exit_code(self.fail_on))
+    def finish(self, report: R, render: Callable[[R], str], source: Source, *, irreplaceable: bool = False) -> NoReturn:
+        delivered = self.show(report, render, source, irreplaceable=irreplaceable)
+        code = report.exit_code(self.fail_on)
+        click.get_current_context().exit(code or (0 if delivered else NoAnswerError.exit_code))
 
 
 def as_json(value: object) -> str:
     return harmless_json(msgspec.json.format(msgspec.json.encode(value)).decode())
 
 
-def write(text: str, *, err: bool = False) -> None:
-    """A reader that has left, as `head` does, neither stops the work nor changes the exit code."""
+def write(text: str, *, err: bool = False) -> OSError | None:
+    """A closed terminal or a full disk must not stop the work, so the error is returned."""
     with progress.hidden():
         try:
             click.echo(text, err=err)
-        except BrokenPipeError:
+        except OSError as error:
+            # Or what is still buffered would fail again at exit, and change the exit code.
             os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+            return error
+    return None
+
+
+def _rescue(report: str, error: OSError) -> None:
+    """Whether anyone reads stderr cannot be known, so the report goes to a file as well."""
+    say(f"Cannot write stdout: {error.strerror}. The report follows.")
+    write(report, err=True)
+    name = f"tolerate-report-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-"
+    for folder in (cache_folder(), None):
+        with suppress(OSError):
+            if folder:
+                folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", prefix=name, suffix=".txt", dir=folder, delete=False) as file:
+                file.write(click.unstyle(report) + "\n")
+            say(f"It is also saved in {file.name}.")
+            return
 
 
 def say(message: str) -> None:

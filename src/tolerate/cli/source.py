@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
+import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,13 @@ import click
 
 from tolerate.cli.options import Decorator, group, seconds
 from tolerate.cli.progress import progress
+from tolerate.clients.background import in_background
 from tolerate.clients.proxy import Connection, connect
 from tolerate.model.base import Ref
+from tolerate.model.commands import command
 from tolerate.model.errors import InputError, TolerateError
 from tolerate.model.kinds import Kinds
-from tolerate.model.references import parse_ref, resolve
+from tolerate.model.references import parse_ref, resolve, resolve_all
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.wording import some
 
@@ -32,11 +35,32 @@ class Source:
     namespace: str | None = None
     # Set before the first use of `api` by a command that is going to write.
     writes: bool = False
+    _name: Future[str] | None = field(default=None, init=False)
 
     @cached_property
     def api(self) -> Api:
         """Open until the command ends."""
         return click.get_current_context().with_resource(connect(self.connection, writes=self.writes))
+
+    def look_up_name(self) -> None:
+        """kubectl takes a moment to say, so it is asked while the cluster is read."""
+        self._name = self._name or in_background(self._described)
+
+    @property
+    def name(self) -> str:
+        self.look_up_name()
+        assert self._name
+        return self._name.result()
+
+    def _described(self) -> str:
+        if self.files:
+            return some(["stdin" if path == "-" else path for path in self.files])
+        config = self.connection.config()
+        if not (config.get("contexts") and config.get("clusters")):
+            return "the cluster that kubectl reaches with no kubeconfig"
+        # A server's URL may hold a login.
+        server = re.sub(r"(?<=//)[^/]*@|\?.*", "", config["clusters"][0]["cluster"].get("server", ""))
+        return f"the cluster of context {config['contexts'][0]['name']}, at {server}"
 
     def read(self, kinds: Kinds, *, from_files: Kinds = ()) -> Snapshot:
         """`from_files` are the kinds that the caller asks a cluster for by itself, in part."""
@@ -62,18 +86,22 @@ class Source:
         """The object that REF names."""
         return resolve(self.completed(parse_ref(text)), known)
 
+    def find_all(self, text: str, known: Collection[Ref]) -> list[Ref]:
+        """The objects that a REF or a pattern names."""
+        return resolve_all(self.completed(parse_ref(text)), known)
+
     def completed(self, ref: Ref) -> Ref:
         """Like kubectl, it takes a missing namespace from -n or the context."""
         if ref.namespace or ref.kind == "Node":
             return ref
         return ref._replace(namespace=self.namespace or ("default" if self.files else self.connection.namespace()))
 
-    def aimed(self, command: str) -> str:
+    def aimed(self, suggested: str) -> str:
         """A suggested command, with the flags that send it to the same cluster."""
-        if command.startswith(("tolerate ", "kubectl ")) and not self.files and self.connection.flags:
-            verb = " ".join(command.split(" ")[:2])
-            return f"{verb} {shlex.join(self.connection.flags)}{command.removeprefix(verb)}"
-        return command
+        if suggested.startswith(("tolerate ", "kubectl ")) and not self.files and self.connection.flags:
+            verb = " ".join(suggested.split(" ")[:2])
+            return f"{verb} {command(*self.connection.flags)}{suggested.removeprefix(verb)}"
+        return suggested
 
 
 def _source(

@@ -1,3 +1,4 @@
+import dataclasses
 import time
 
 import click
@@ -47,37 +48,38 @@ def command(
         raise InputError("--undo cannot be exported: take the exported file out of its owner's source.")
     if eks.wanted and not exporting.wanted:
         raise InputError("spread uses --eks only to export: add --export eks-addon --dir DIR.")
-    snapshot = changing.read(source)
+    snapshot = changing.read(source, may_roll=not undo)
     workload = snapshot.workloads[source.find(ref, snapshot.workloads)]
     if exporting.wanted:
-        exporting.finish(plan_spread(snapshot, workload.ref, across, force=True), (), source, output, eks, across)
+        exporting.finish(plan_spread(snapshot, workload.ref, across), (), source, output, eks, across)
     plan = plan_unspread(snapshot, workload.ref) if undo else plan_spread(snapshot, workload.ref, across)
+    plan = dataclasses.replace(plan, source=source.name)
     (step,) = plan.steps
     if changing.dry_run or not step.planned:
         settled = not undo and step.change.result == "skipped"
         output.finish(with_placement(plan.report(), snapshot, workload, across, judge=settled), render_changes, source)
-    changing.confirm(plan, source, output)
-    output.finish(_carry_out(plan, across, undo, changing, source), render_changes, source)
+    plan = changing.confirm(plan, source, output)
+    changing.finish(_carry_out(plan, across, undo, changing, source), source, output)
 
 
 def _carry_out(plan: Plan, key: str, undo: bool, changing: Changing, source: Source) -> SpreadReport:
     """Apply the plan, move the replicas that the rollout left together, and say where they all are."""
     from tolerate.apply.live import Live
-    from tolerate.apply.moves import Mover, StuckError
+    from tolerate.apply.moves import Mover
 
     deadline = time.monotonic() + changing.timeout
     (step,) = changing.apply(plan, source)
     workload, most = plan.steps[0].workload, most_evictions(plan.steps[0])
     assert workload
     live = Live(source.api)
-    mover = Mover(live, lambda: changing.read(source), key, say, changing.stop)
+    mover = Mover(live, lambda: changing.read_again(source), key, say, changing.stop)
     awaited = step.change.result == "patched" and not undo and not (changing.no_wait and step.edit)
     obstacle = None
     try:
         if awaited and most and step.change.restarts:
             try:
                 obstacle = mover.run(plan.snapshot, workload, most, deadline - time.monotonic())
-            except StuckError as error:
+            except TolerateError as error:
                 step = step.saying(result="failed", reason=str(error))
             step = step.saying(restarts=mover.moved + (step.change.restarts if step.edit else 0))
             if obstacle and not step.edit and not mover.moved:

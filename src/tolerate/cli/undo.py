@@ -7,8 +7,8 @@ from tolerate.cli.keeping import Keeping
 from tolerate.cli.options import taints_argument
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
+from tolerate.model.kinds import IMPACT_KINDS
 from tolerate.model.taints import Taint
-from tolerate.report.changes import render_changes
 
 
 @click.command("undo")
@@ -41,8 +41,8 @@ def command(
       tolerate undo sunk --eks
     """
     keeping = Keeping(taints, changing, eks, source, force=force)
-    snapshot = keeping.read()
+    snapshot = keeping.read(IMPACT_KINDS, may_roll=not in_place)
     choice = named.choice(source, snapshot)
-    plan = keeping.plan_undo(plan_undo(snapshot, taints, choice, force=force, in_place=in_place), choice)
-    changing.confirm(plan, source, output)
-    output.finish(keeping.undo(plan, choice).report(), render_changes, source)
+    plan = plan_undo(snapshot, taints, choice, force=force, restart=not in_place, has_policy=keeping.has_policy)
+    plan = changing.confirm(keeping.plan_undo(plan, choice), source, output)
+    changing.finish(keeping.undo(plan, choice).report(), source, output)

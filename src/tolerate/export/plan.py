@@ -15,6 +15,7 @@ from tolerate.export import eks_addon, helm, kustomize, policy, pulumi, server_s
 from tolerate.export.entries import Context, Entry, File, Format
 from tolerate.export.operators import where_to_set
 from tolerate.model.base import Ref
+from tolerate.model.commands import command
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.plans import Plan, Step
 from tolerate.model.record import PodField, RecordError
@@ -64,8 +65,8 @@ def entries_of(plan: Plan, taints: Sequence[Taint]) -> list[Entry]:
 
 
 def _wants(step: Step, taint: Taint) -> bool:
-    if step.change.result == "failed":
-        # What stops a patch today, such as a rollout under way, is no reason to leave the source wrong.
+    if step.change.result == "failed" or step.refusal:
+        # What stops a patch today, such as a damaged record, is no reason to leave the source wrong.
         allowed = not is_transient(taint) or (step.workload is not None and step.workload.is_daemon_set)
         return allowed and not step.change.reason.startswith("refused")
     return step.edit is not None and taint in step.protect
@@ -174,13 +175,13 @@ class Export:
     def _hazards(self) -> Iterator[Finding]:
         """An owner knows no change in place: it rolls the pods, even where `fix` would not."""
         snapshot = self._plan.snapshot
-        restarts, roles = Restarts(snapshot), roles_of(snapshot)
+        restarts = Restarts(snapshot, roles_of(snapshot))
         for ref, form in self._formats.items():
             entry = self._entries[ref]
             if form == "policy" or not self._changes(entry, form):
                 continue
             changed = entry.controller.template.having(**{entry.field: entry.after})
-            if hazard := restarts.hazard(entry.workload, roles.get(ref), changed):
+            if hazard := restarts.hazard(entry.workload, changed):
                 yield Finding(
                     code="export-rolls-unsafely",
                     severity="warning",
@@ -189,7 +190,7 @@ class Export:
                     remedy=Remedy(
                         "change-in-place",
                         str(ref),
-                        "Make the change in place first, once any rollout has ended. The export then restarts nothing.",
+                        "Make the change in place first. The export then restarts nothing.",
                         self._live_command(entry),
                     ),
                 )
@@ -199,4 +200,4 @@ class Export:
         ref = entry.workload.ref
         if not entry.taints:
             return spread_command(ref, self._context.across)
-        return f"tolerate fix {' '.join(taint.argument for taint in entry.taints)} --only {ref}"
+        return command("tolerate", "fix", *(taint.argument for taint in entry.taints), "--only", ref)

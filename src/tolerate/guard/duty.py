@@ -1,28 +1,28 @@
 """What the guard answers for, and the plans by which it keeps that. Nothing here does I/O."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tolerate.analysis.impact.scenario import Scenario, scenario_for
 from tolerate.analysis.planning.fix import plan_fix, tolerate
-from tolerate.analysis.planning.policy import keeps
+from tolerate.analysis.planning.policy import tolerates_by_key
 from tolerate.analysis.planning.steps import Choice, StepMaker
 from tolerate.analysis.roles import Roles, roles_of
 from tolerate.analysis.sunk import always_needed, compute_nodes
+from tolerate.analysis.vouching import SYSTEM_NAMESPACE, Vouching
 from tolerate.model.base import Ref
 from tolerate.model.nodes import Node
-from tolerate.model.plans import Change, Plan, Step
-from tolerate.model.record import PodField, Record
+from tolerate.model.plans import Plan, Step
+from tolerate.model.references import matches
 from tolerate.model.selectors import parse_selector
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LOCK, Taint
 from tolerate.model.workloads import Workload
-from tolerate.rules.rollouts import progress
 from tolerate.rules.selecting import selects
 
 Taints = tuple[Taint, ...]
-HOME = "kube-system"
+HOME = SYSTEM_NAMESPACE
 
 
 class Orders(NamedTuple):
@@ -35,6 +35,13 @@ class Orders(NamedTuple):
     selector: str | None = None
     nodes: tuple[str, ...] = ()
     exclude: tuple[Ref, ...] = ()
+    # Guarded though nothing vouches for them. Like `exclude`, these may be patterns.
+    include: tuple[Ref, ...] = ()
+
+    @property
+    def homes(self) -> list[str]:
+        """The namespaces that are guarded whatever the cluster holds."""
+        return list(dict.fromkeys((HOME, *self.namespaces, *(ref.namespace for ref in self.include))))
 
     def names(self, node: Node) -> bool:
         labelled = self.selector is not None and selects(parse_selector(self.selector), node.labels)
@@ -45,19 +52,26 @@ class Duty:
     def __init__(self, orders: Orders, start: Snapshot) -> None:
         self._orders, self.taints = orders, orders.taints
         # Fixed for good, so that nothing that a tenant creates later can add to it.
-        self.taints_in: dict[str, Taints] = dict.fromkeys((HOME, *orders.namespaces), orders.taints)
-        for workload in () if orders.confined else self.system_workloads(start, roles_of(start)):
+        self.taints_in: dict[str, Taints] = dict.fromkeys(orders.homes, orders.taints)
+        for workload, eligible in () if orders.confined else self.system_workloads(start, roles_of(start)):
             known = self.taints_in.get(workload.ref.namespace, ())
-            if taints := tuple(t for t in orders.taints if t in known or tolerates_by_key(start, workload, t)):
+            inviting = [taint for taint in eligible if tolerates_by_key(workload, taint)]
+            if taints := tuple(taint for taint in orders.taints if taint in (*known, *inviting)):
                 self.taints_in[workload.ref.namespace] = taints
         self._placed: set[Taint] = set()
         self.note_taints(taint for node in start.nodes for taint in node.taints)
 
-    def system_workloads(self, snapshot: Snapshot, roles: Roles) -> Iterator[Workload]:
-        nine = always_needed(self._orders.taints)
+    def system_workloads(self, snapshot: Snapshot, roles: Roles) -> Iterator[tuple[Workload, Taints]]:
+        """Each with the taints for which something vouches for it, or it was named."""
+        orders, vouching = self._orders, Vouching(snapshot)
+        nine = always_needed(orders.taints)
         for ref, workload in snapshot.workloads.items():
-            if (ref in roles or ref in nine) and ref not in self._orders.exclude:
-                yield workload
+            if any(matches(ref, pattern) for pattern in orders.exclude):
+                continue
+            if any(matches(ref, pattern) for pattern in orders.include):
+                yield workload, orders.taints
+            elif ref in roles or ref in nine:
+                yield workload, tuple(taint for taint in orders.taints if vouching.holds(workload, taint))
 
     def note_taints(self, carried: Iterable[Taint]) -> None:
         self._placed.update(taint for taint in carried if taint in self._orders.taints)
@@ -93,46 +107,15 @@ class _Among(Choice):
     def covers(self, ref: Ref) -> bool:
         return ref in self.refs
 
-
-def tolerates_by_key(snapshot: Snapshot, workload: Workload, taint: Taint) -> bool:
-    """Someone chose that it stays under the taint: the admission policy would keep it so, with no change made."""
-    unchanged = Step(Change(str(workload.ref), "skipped", ""), workload)
-    return bool(keeps(Plan(snapshot, (unchanged,), lambda _, step: step), taint))
+    def vouches_for(self, ref: Ref) -> bool:
+        return ref in self.refs
 
 
-def plan_restoring(
-    whole: Callable[[], Snapshot], part: Snapshot, roles: Roles, ref: Ref, lost: Taints, *, pods_only: bool = False
-) -> Plan:
+def plan_restoring(part: Snapshot, roles: Roles, ref: Ref, lost: Taints, *, pods_only: bool = False) -> Plan:
     """Give a workload back what it had. There is nothing to forecast, so its namespace is enough to go on."""
 
     def step_for(snapshot: Snapshot) -> Step:
-        maker = _Restorer(whole, snapshot, roles, pods_only)
-        return tolerate(maker, snapshot.workloads[ref], lost, "it had lost it")
+        step = tolerate(StepMaker(snapshot, roles), snapshot.workloads[ref], lost, "it had lost it")
+        return replace(step, edit=None, record=None).saying(method="direct") if pods_only else step
 
-    return Plan(part, (step_for(part),), lambda fresh, _: step_for(fresh))
-
-
-class _Restorer(StepMaker):
-    def __init__(self, whole: Callable[[], Snapshot], part: Snapshot, roles: Roles, pods_only: bool) -> None:
-        super().__init__(part, roles)
-        self._whole, self._pods_only = whole, pods_only
-
-    def editing(
-        self,
-        workload: Workload,
-        reason: str,
-        field: PodField,
-        rewrite: Callable[[Any], Any],
-        record: Record,
-        *,
-        in_place: bool = False,
-        force: bool = False,
-    ) -> Step:
-        assert workload.controller
-        if self._pods_only:
-            return self.bare(workload, "planned", reason)
-        state = progress(workload.controller)
-        # The owner's edit has started a rollout already. Ours starts no other, and often calls that one off.
-        rolling = not state.observed or state.outdated > 0
-        maker = StepMaker(self.snapshot if rolling else self._whole(), self.roles)
-        return maker.editing(workload, reason, field, rewrite, record, in_place=in_place, force=force or rolling)
+    return Plan(part, (step_for(part),), lambda fresh: lambda _: step_for(fresh))

@@ -15,13 +15,14 @@ from functools import partial
 from queue import Empty, Queue
 
 from tolerate.analysis.planning.fix import is_safe_from
+from tolerate.analysis.planning.policy import tolerates_by_key
 from tolerate.analysis.planning.unfinished import is_unfinished
 from tolerate.analysis.roles import Roles, roles_of
 from tolerate.analysis.tolerations import lacking
-from tolerate.apply.plan import Applier
+from tolerate.apply.plan import Applier, Options
 from tolerate.clients.kube import Api
 from tolerate.guard import metrics
-from tolerate.guard.duty import Duty, Taints, plan_restoring, tolerates_by_key
+from tolerate.guard.duty import Duty, Taints, plan_restoring
 from tolerate.guard.events import Events
 from tolerate.guard.mirror import Mirror
 from tolerate.guard.pacing import Pacing
@@ -143,12 +144,13 @@ class Keeper:
     def _open_cases(self, namespace: str) -> tuple[Snapshot, Roles]:
         snapshot, known = self._mirror.snapshot(namespace), self._cases[namespace]
         roles, cases, makers = roles_of(snapshot), {}, set[str]()
-        for workload in self._duty.system_workloads(snapshot, roles):
+        for workload, eligible in self._duty.system_workloads(snapshot, roles):
             case = known.get(workload.ref) or Case(workload.metadata.uid)
             if case.uid != workload.metadata.uid:
                 case.uid, case.pacing.generation = workload.metadata.uid, 0
-            case.taints = self._undone.wanted(case.uid, self._duty.taints_in[namespace])
-            case.had.update(taint for taint in case.taints if tolerates_by_key(snapshot, workload, taint))
+            guarded = tuple(taint for taint in self._duty.taints_in[namespace] if taint in eligible)
+            case.taints = self._undone.wanted(case.uid, guarded)
+            case.had.update(taint for taint in case.taints if workload.controller and tolerates_by_key(workload, taint))
             cases[workload.ref] = case
             makers.update([workload.ref.name], (child.name for child in workload.children))
         self._cases[namespace], self._makers[namespace] = cases, makers
@@ -177,8 +179,8 @@ class Keeper:
                 continue
             case.planned_as, case.busy = state, True
             if lost:
-                # Its pods are no part of the quarrel, and a Pending one runs once it tolerates the taint.
-                plan = partial(plan_restoring, self._mirror.snapshot, snapshot, roles, ref, lost, pods_only=held)
+                # During backoff, still patch the pods: a Pending one runs once it tolerates the taint.
+                plan = partial(plan_restoring, snapshot, roles, ref, lost, pods_only=held)
                 self._start({ref: case}, partial(self._restore, plan))
             else:
                 self._to_survey[ref] = case
@@ -216,9 +218,7 @@ class Keeper:
     def _apply(self, plans: Iterable[Plan]) -> list[Step]:
         steps = []
         for plan in plans:
-            applier = Applier(self._api, plan)
-            applier.stop = self._tasks.stop
-            steps += applier.run(None)
+            steps += Applier(self._api, plan, Options(stop=self._tasks.stop)).run()
         return steps
 
     def _finished(self, cases: dict[Ref, Case], steps: list[Step], began: float, survey: bool) -> None:

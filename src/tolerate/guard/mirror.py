@@ -15,7 +15,8 @@ from tolerate.guard import metrics, shapes
 from tolerate.guard.tasks import Tasks, log
 from tolerate.model.base import Object, Ref
 from tolerate.model.errors import NoAnswerError
-from tolerate.model.kinds import IMPACT_KINDS
+from tolerate.model.kinds import FIX_KINDS
+from tolerate.model.rbac import ClusterRoleBinding
 from tolerate.model.snapshot import Snapshot
 
 K = TypeVar("K", bound=Object)
@@ -58,20 +59,25 @@ class Mirror:
         self._api = api
         self._lock = Lock()
         # By kind, namespace and name, so that one namespace can be read without a pass over the rest.
-        self._objects: dict[type[Object], dict[str, dict[str, Any]]] = {kind: {} for kind in IMPACT_KINDS}
+        self._objects: dict[type[Object], dict[str, dict[str, Any]]] = {kind: {} for kind in FIX_KINDS}
         self._versions: dict[type[Object], str] = {}
         self._broken_since: dict[type[Object], float] = {}
         self._listeners: list[Listener] = []
 
     def load(self, stop: Event) -> None:
-        for kind in self._objects:
+        for kind in FIX_KINDS:
             if stop.is_set():
                 return
             try:
                 self._list(kind)
             except ApiError as error:
                 advice = "`tolerate guard --manifests` prints the rights that it needs."
-                raise NoAnswerError(f"The guard cannot list {kind.PLURAL}: {error}. {advice}") from error
+                problem = f"The guard cannot list {kind.PLURAL}: {error}. {advice}"
+                if kind is not ClusterRoleBinding or error.code != 403:
+                    raise NoAnswerError(problem) from error
+                # They only ever vouch for more workloads, so the rest can be guarded without them.
+                log.warning(f"{problem} Until then, it leaves out the workloads that only a binding vouches for.")
+                del self._objects[kind]
 
     def follow(self, tasks: Tasks, *listeners: Listener) -> None:
         self._listeners += listeners

@@ -13,6 +13,7 @@ from tolerate.guard.recorder import Recorder
 from tolerate.guard.server import Address, serving
 from tolerate.guard.tasks import Tasks, log
 from tolerate.model.base import Ref
+from tolerate.model.references import matches
 from tolerate.model.snapshot import Snapshot
 
 # A restart cures nothing while the API server is down, and it wipes what the guard has seen.
@@ -57,6 +58,7 @@ def _take_up(orders: Orders, start: Snapshot) -> Duty:
         log.info(f"Guarding {taint} in {', '.join(namespaces)}.")
     # These may come later, so a slip in a name cannot be an error.
     absent = [Ref("Namespace", "", name) for name in orders.namespaces if name not in start.namespaces]
-    for ref in (*absent, *(ref for ref in orders.exclude if ref not in start.workloads)):
+    named = (*orders.exclude, *orders.include)
+    for ref in (*absent, *(each for each in named if not any(matches(ref, each) for ref in start.workloads))):
         log.warning(f"{ref} was named, but does not exist just now.")
     return duty

@@ -72,6 +72,7 @@ class FieldSet(Struct, frozen=True):
 
 class ManagedFields(Struct, frozen=True):
     manager: str = ""
+    operation: str = ""
     fields_v1: FieldSet = FieldSet()
 
 

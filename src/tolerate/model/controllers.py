@@ -122,3 +122,7 @@ class ControllerRevision(Object, frozen=True):
 
     revision: int = 0
     data: RevisionData = field(default_factory=RevisionData)
+
+    @property
+    def template(self) -> Template:
+        return self.data.spec.template

@@ -7,6 +7,7 @@ from tolerate.model.events import Event
 from tolerate.model.karpenter import NodePool
 from tolerate.model.nodes import Namespace, Node, RuntimeClass
 from tolerate.model.pods import Pod
+from tolerate.model.rbac import ClusterRoleBinding
 from tolerate.model.services import (
     APIService,
     EndpointSlice,
@@ -23,6 +24,8 @@ ROLE_KINDS: Kinds = (Service, MutatingWebhookConfiguration, ValidatingWebhookCon
 PLACEMENT_KINDS: Kinds = (Node, Namespace, RuntimeClass, PersistentVolumeClaim, PersistentVolume, CSINode)
 # What it takes to say what a change to the nodes does to each workload.
 IMPACT_KINDS: Kinds = (*WORKLOAD_KINDS, *PLACEMENT_KINDS, *ROLE_KINDS)
+# What it takes to say which workloads get a toleration.
+FIX_KINDS: Kinds = (*IMPACT_KINDS, ClusterRoleBinding)
 
-ALL_KINDS: Kinds = (*IMPACT_KINDS, Event, ControllerRevision, EndpointSlice, PodDisruptionBudget, NodePool)
+ALL_KINDS: Kinds = (*FIX_KINDS, Event, ControllerRevision, EndpointSlice, PodDisruptionBudget, NodePool)
 KINDS = {kind.__name__: kind for kind in ALL_KINDS}

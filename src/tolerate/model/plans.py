@@ -10,6 +10,7 @@ import msgspec
 from tolerate.model.base import Ref
 from tolerate.model.controllers import Controller
 from tolerate.model.findings import Finding, Report, Value
+from tolerate.model.pods import Pod, Template
 from tolerate.model.record import PodField, Record
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import Taint
@@ -18,6 +19,7 @@ from tolerate.model.workloads import Workload
 Result = Literal["planned", "patched", "skipped", "failed"]
 # rollout: the controller replaces the pods. in-place: it is kept from doing so. direct: it would not anyway.
 Method = Literal["rollout", "in-place", "direct"]
+DELETED = "it was deleted meanwhile"
 
 
 class Change(Value, frozen=True):
@@ -31,6 +33,8 @@ class Change(Value, frozen=True):
     to_last: str | None = None
     role: str | None = None
     method: Method | None = None
+    # How many live pods were given the toleration, even if the rest of the change failed.
+    pods_patched: int = 0
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,14 @@ class Edit:
     def before(self) -> Any:
         return getattr(self.target.template.spec, self.field)
 
+    @property
+    def changes(self) -> bool:
+        return bool((self.after or None) != (self.before or None))
+
+    @property
+    def template(self) -> Template:
+        return self.target.template.having(**{self.field: self.after})
+
 
 @dataclass(frozen=True)
 class Step:
@@ -54,19 +66,43 @@ class Step:
     # The taints that its live pods must come to tolerate.
     protect: tuple[Taint, ...] = ()
     edit: Edit | None = None
-    # For ReplicaSets that the Deployment's controller would leave as they are.
-    child_edits: tuple[Edit, ...] = ()
     # None leaves the record alone.
     record: Record | None = None
     # Lower stages are applied first.
     stage: int = 0
+    # Excluded, or not vouched for: no policy, add-on or export takes it up either.
+    left_out: bool = False
+    # Why the template stays as it is. The pods are still protected, and the step then fails.
+    refusal: str = ""
+    # Its Pending pods would preempt others, so only those on nodes are protected.
+    bound_pods_only: bool = False
+    # How many pods that a taint now keeps from running are to start.
+    starts: int = 0
+    findings: tuple[Finding, ...] = ()
 
     @property
     def planned(self) -> bool:
         return self.change.result == "planned"
 
+    def pods_to_protect(self, pods: Iterable[Pod]) -> list[Pod]:
+        return [pod for pod in pods if pod.spec.node_name or not self.bound_pods_only]
+
     def saying(self, **fields: Any) -> "Step":
         return replace(self, change=msgspec.structs.replace(self.change, **fields))
+
+    def adding(self, clause: str, **fields: Any) -> "Step":
+        return self.saying(reason=f"{self.change.reason}; {clause}", **fields)
+
+    def ended(self, result: Result, reason: str) -> "Step":
+        return self.saying(result=result, reason=reason, restarts=0)
+
+    def in_place(self, harm: str) -> "Step":
+        """In place of a rollout. `harm` completes "a rollout would ..."."""
+        return self.adding(f"a rollout would {harm}", method="in-place", restarts=0)
+
+
+# Plans a step again, on the snapshot that it was made for. It never brings a restart that the step did not have.
+Replanner = Callable[[Step], Step]
 
 
 class Keeper(Value, frozen=True):
@@ -97,10 +133,11 @@ class KeeperStep:
 class Plan:
     snapshot: Snapshot
     steps: tuple[Step, ...]
-    # Plans one workload again after a conflict, from a snapshot that holds it as it now is.
-    again: Callable[[Snapshot, Step], Step]
+    replanner: Callable[[Snapshot], Replanner]
     # What the plan is for, in sentences.
     scope: tuple[str, ...] = ()
+    # The cluster or files that it was made from.
+    source: str = ""
     findings: tuple[Finding, ...] = ()
     unseen: tuple[str, ...] = ()
     policies: tuple[KeeperStep, ...] = ()
@@ -111,19 +148,34 @@ class Plan:
         keepers = self.policies + self.addons
         return any(step.planned for step in self.steps) or any(keeper.result == "planned" for keeper in keepers)
 
+    def rechecked(self, fresh: Snapshot) -> "Plan":
+        """The same workloads, judged on the cluster as it is now. None is added, since nobody has agreed to that."""
+        replan = self.replanner(fresh)
+
+        def recheck(step: Step) -> Step:
+            if not (step.planned and step.workload):
+                return step
+            return replan(step) if step.workload.ref in fresh.workloads else step.ended("skipped", DELETED)
+
+        unseen = tuple(dict.fromkeys((*self.unseen, *(gap for gap in fresh.unseen if gap not in self.snapshot.unseen))))
+        return replace(self, snapshot=fresh, steps=tuple(map(recheck, self.steps)), unseen=unseen)
+
     def report(self, steps: Iterable[Step] | None = None) -> "ChangeReport":
         keepers = self.policies + self.addons
         covers = {cover for keeper in keepers for cover in keeper.covers}
-        changes = tuple(_with_cover(step, covers).change for step in (self.steps if steps is None else steps))
+        steps = [_with_cover(step, covers) for step in (self.steps if steps is None else steps)]
+        changes = tuple(step.change for step in steps)
+        parts: list[Step | KeeperStep] = [*steps, *keepers]
         counts = Counter(change.result for change in changes)
         summary = {result: counts[result] for result in get_args(Result)}
         return ChangeReport(
+            source=self.source,
             scope=self.scope,
             changes=changes,
             summary=summary,
             policies=tuple(step.change for step in self.policies),
             addons=tuple(step.change for step in self.addons),
-            findings=self.findings + tuple(finding for keeper in keepers for finding in keeper.findings),
+            findings=self.findings + tuple(finding for each in parts for finding in each.findings),
             unseen=self.unseen,
         )
 
@@ -135,6 +187,7 @@ def _with_cover(step: Step, covers: set[tuple[Ref, Taint]]) -> Step:
 
 
 class ChangeReport(Report, frozen=True, kw_only=True):
+    source: str
     scope: tuple[str, ...]
     changes: tuple[Change, ...]
     # Counts `changes` alone.

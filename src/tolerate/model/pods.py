@@ -25,6 +25,10 @@ class Port(Struct, frozen=True):
     protocol: str = "TCP"
 
 
+class SecurityContext(Struct, frozen=True):
+    privileged: bool = False
+
+
 class Container(Struct, frozen=True):
     name: str = ""
     image: str = ""
@@ -33,6 +37,7 @@ class Container(Struct, frozen=True):
     ports: tuple[Port, ...] = ()
     resources: Resources | None = None
     restart_policy: str = ""
+    security_context: SecurityContext | None = None
 
 
 class HostPath(Struct, frozen=True):
@@ -111,6 +116,9 @@ class PodSpec(Struct, frozen=True):
     overhead: dict[str, Quantity] | None = None
     volumes: tuple[Volume, ...] = ()
     host_network: bool = False
+    host_pid: bool = field(default=False, name="hostPID")
+    host_ipc: bool = field(default=False, name="hostIPC")
+    service_account_name: str = ""
     dns_policy: str = "ClusterFirst"
     priority: int | None = None
     priority_class_name: str = ""

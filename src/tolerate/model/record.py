@@ -27,6 +27,16 @@ class Frozen(Struct, frozen=True):
     partition: int = 0
 
 
+class Replaced(Struct, frozen=True):
+    """The template that a change in place has replaced. Its pods have yet to be marked as up to date."""
+
+    field: PodField
+    before: Tolerations | Affinity | None = None
+    # If every pod was up to date: their revision, and the workload's generation just after the change.
+    revision: str = ""
+    generation: int = 0
+
+
 class Spread(Struct, frozen=True):
     """The affinity before `spread`, and as `spread` left it."""
 
@@ -51,6 +61,7 @@ class Record(Struct, frozen=True):
     spread: Spread | None = None
     frozen: Frozen | None = None
     configured: Configured | None = None
+    replaced: Replaced | None = None
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError
@@ -32,6 +33,19 @@ def parse_ref(text: str) -> Ref:
         raise InputError(f"{text!r} names no object: write Kind/namespace/name, or kind/name with -n.")
     kind = _SPELLINGS.get(parts[0].lower(), parts[0])
     return Ref(kind, parts[1] if len(parts) == 3 else "", parts[-1])
+
+
+def matches(ref: Ref, pattern: Ref) -> bool:
+    """Each part of a pattern may have the shell's `*`, `?` and `[...]`."""
+    return all(map(fnmatchcase, ref, pattern))
+
+
+def resolve_all(pattern: Ref, known: Collection[Ref]) -> list[Ref]:
+    if set(str(pattern)).isdisjoint("*?["):
+        return [resolve(pattern, known)]
+    if found := [ref for ref in known if ref == pattern or matches(ref, pattern)]:
+        return found
+    raise InputError(f"{pattern} matches no workload.")
 
 
 def resolve(ref: Ref, known: Collection[Ref]) -> Ref:

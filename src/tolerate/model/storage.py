@@ -8,6 +8,7 @@ from tolerate.model.selectors import NodeSelector
 class ClaimSpec(Struct, frozen=True):
     volume_name: str = ""
     storage_class_name: str = ""
+    access_modes: tuple[str, ...] = ()
 
 
 class PersistentVolumeClaim(Object, frozen=True):

@@ -40,6 +40,10 @@ class Workload:
         return (self.controller or self.template).metadata
 
     @property
+    def objects(self) -> list[Object]:
+        return [*filter(None, [self.controller]), *self.children, *self.all_pods]
+
+    @property
     def is_daemon_set(self) -> bool:
         return self.ref.kind == "DaemonSet"
 

@@ -12,15 +12,31 @@ _COLOURS = {"planned": "cyan", "patched": "green", "failed": "red"}
 def render_changes(report: ChangeReport) -> str:
     summary = report.summary
     return text.paragraphs(
-        text.heading(_verdict(report), report.scope),
+        text.heading(_verdict(report), scope(report)),
         *(_change(change) for change in report.changes if change.result != "skipped"),
         *(_keeper("Admission policy", keeper) for keeper in report.policies),
         *(_keeper("EKS add-on", keeper) for keeper in report.addons),
         left_out(report, "skipped"),
         *text.findings(report.findings),
         text.unseen(report),
+        _lifetime(report),
         [f"{result.title()}: {number}" for result, number in summary.items() if number or result != "planned"],
     )
+
+
+def scope(report: ChangeReport) -> tuple[str, ...]:
+    return f"Source: {report.source}.", *report.scope
+
+
+def _lifetime(report: ChangeReport) -> list[str]:
+    repairs = [change for change in report.changes if change.result != "failed" and (change.lasts or change.to_last)]
+    if not repairs:
+        return []
+    stripped = sum(change.lasts is False for change in repairs)
+    doubtful = sum(change.lasts is None for change in repairs)
+    sentence = f"The next upgrade will strip {stripped} of {count(len(repairs), 'repair')}"
+    sentence += f", and may strip {doubtful} more." if doubtful else "."
+    return text.wrap(sentence + (" Each entry says what makes it last." if stripped or doubtful else ""))
 
 
 def _verdict(report: ChangeReport) -> str:

@@ -5,13 +5,13 @@ from collections import defaultdict
 from tolerate.model.exports import ExportedFile, ExportReport
 from tolerate.model.wording import count, some
 from tolerate.report import text
-from tolerate.report.changes import left_out
+from tolerate.report.changes import left_out, scope
 
 
 def render_export(report: ExportReport) -> str:
     said: set[str] = set()
     return text.paragraphs(
-        text.heading(_verdict(report), report.scope),
+        text.heading(_verdict(report), scope(report)),
         *(_file(file, said) for file in report.files),
         _not_lasting(report),
         left_out(report, "skipped") + left_out(report, "failed"),

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from tolerate.model.controllers import (
+    REVISION_LABEL,
     Controller,
     CountOrPercent,
     DaemonSet,
@@ -11,14 +12,39 @@ from tolerate.model.controllers import (
     RollingUpdate,
     StatefulSet,
 )
+from tolerate.model.labels import TEMPLATE_HASH
 from tolerate.model.pods import Pod
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import ordinal
 
 
+def has_revisions(controller: Controller) -> bool:
+    """Whether it tells the pods of its present template from those of earlier ones."""
+    return isinstance(controller, Deployment | DaemonSet | StatefulSet)
+
+
 def rolls_on_change(controller: Controller) -> bool:
     held = controller.spec.paused or controller.spec.update_strategy.type == "OnDelete"
-    return isinstance(controller, Deployment | DaemonSet | StatefulSet) and not held
+    return has_revisions(controller) and not held
+
+
+def revision_of(pod: Pod) -> str:
+    return pod.labels.get(REVISION_LABEL) or pod.labels.get(TEMPLATE_HASH, "")
+
+
+def is_mid_rollout(workload: Workload) -> bool:
+    """Some of its pods are, or may be, of an earlier template."""
+    assert workload.controller
+    state = progress(workload.controller)
+    return not state.observed or state.outdated > 0 or len(set(map(revision_of, workload.pods))) > 1
+
+
+def settled_revision(workload: Workload) -> str:
+    """The revision of its pods, if its controller says that they are all up to date."""
+    assert workload.controller
+    status = workload.controller.status
+    counted = status.updated_replicas or status.updated_number_scheduled
+    return revision_of(workload.pods[0]) if workload.pods and counted and not is_mid_rollout(workload) else ""
 
 
 def restarted_by_a_change(workload: Workload) -> list[Pod]:
@@ -33,15 +59,23 @@ def most_unavailable(controller: Controller, pods: int) -> int:
     """How many of its pods a rollout may take down before a new one is ready. Mirrors `ResolveFenceposts`."""
     if controller.spec.strategy.type == "Recreate":
         return pods
-    strategy = controller.spec.strategy if isinstance(controller, Deployment) else controller.spec.update_strategy
-    rolling = strategy.rolling_update or RollingUpdate()
-    default: CountOrPercent = "25%" if isinstance(controller, Deployment) else 1
-    surge, unavailable = (
-        scaled(default if n is None else n, pods) for n in (rolling.max_surge, rolling.max_unavailable)
-    )
+    stated = _rolling_update(controller).max_unavailable
     if isinstance(controller, Deployment):
-        return math.floor(unavailable) or int(not surge)
-    return math.ceil(unavailable)
+        return math.floor(scaled("25%" if stated is None else stated, pods)) or int(not most_surge(controller, pods))
+    return math.ceil(scaled(1 if stated is None else stated, pods))
+
+
+def most_surge(controller: Controller, pods: int) -> int:
+    """How many new pods a rollout may start beside the old ones."""
+    stated = _rolling_update(controller).max_surge
+    if stated is None:
+        stated = "25%" if isinstance(controller, Deployment) and controller.spec.strategy.type != "Recreate" else 0
+    return min(math.ceil(scaled(stated, pods)), pods)
+
+
+def _rolling_update(controller: Controller) -> RollingUpdate:
+    strategy = controller.spec.strategy if isinstance(controller, Deployment) else controller.spec.update_strategy
+    return strategy.rolling_update or RollingUpdate()
 
 
 def scaled(stated: CountOrPercent, total: int) -> float:

@@ -63,7 +63,10 @@ def _pod_chores(plane: ControlPlane, kubelet: Kubelet) -> Iterator[Chore]:
             if any(_surely_evicts(taint, spec) for taint in taints.get(spec["nodeName"], ())):
                 yield Chore(pod, "waits to be evicted")
         elif spec["schedulerName"] == "default-scheduler" and pod["status"]["phase"] == "Pending":
-            if not pod["status"].get("conditions") or "nominatedNodeName" in pod["status"]:
+            conditions = pod["status"].get("conditions")
+            # A pod that was tried before the scheduler knew of any node sits out a back-off.
+            too_early = nodes and conditions and conditions[0].get("message", "").startswith("no nodes available")
+            if not conditions or too_early or "nominatedNodeName" in pod["status"]:
                 yield Chore(pod, "waits for the scheduler")
             elif plane.minor < 33:
                 # Until then, even an idle scheduler sits out a pod's back-off.

@@ -1,12 +1,13 @@
 """Whether a cluster serves MutatingAdmissionPolicy, and the policies that `fix` left there."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tolerate.analysis.planning.policy import API_VERSIONS, covered_by, policy_name
-from tolerate.clients.kube import Api, ApiError
+from tolerate.clients.background import in_background
+from tolerate.clients.kube import Api, ApiError, RequestError
 from tolerate.model.policies import BINDINGS, POLICIES, StoredPolicy
 from tolerate.model.taints import Taint
 
@@ -15,7 +16,7 @@ def read_policies(api: Api, taints: Sequence[Taint]) -> list[StoredPolicy]:
     """One for each taint, installed or not; none at all if the cluster does not serve them."""
     try:
         version = served_version(api)
-    except ApiError as error:
+    except RequestError as error:
         return [StoredPolicy(taint, policy_name(taint), API_VERSIONS[0], unread=str(error)) for taint in taints]
     return [read_policy(api, taint, version) for taint in taints] if version else []
 
@@ -25,21 +26,20 @@ def served_version(api: Api) -> str | None:
         try:
             resources = api.get(f"/apis/{version}", dict[str, Any])["resources"]
         except ApiError as error:
-            if error.code not in (403, 404):
+            if error.code != 404:
                 raise
             return False
         return any(resource["name"] == POLICIES for resource in resources)
 
-    with ThreadPoolExecutor(len(API_VERSIONS)) as pool:
-        answers = zip(API_VERSIONS, pool.map(serves, API_VERSIONS), strict=True)
-        return next((version for version, served in answers if served), None)
+    answers = {version: in_background(partial(serves, version)) for version in API_VERSIONS}
+    return next((version for version, served in answers.items() if served.result()), None)
 
 
 def read_policy(api: Api, taint: Taint, version: str) -> StoredPolicy:
     stored = StoredPolicy(taint, policy_name(taint), version)
     try:
         policy, binding = (_found(api, stored.url(plural)) for plural in (POLICIES, BINDINGS))
-    except ApiError as error:
+    except RequestError as error:
         return replace(stored, unread=str(error))
     listed = covered_by(policy) if policy else frozenset()
     if listed is None:

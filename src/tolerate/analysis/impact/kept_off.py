@@ -70,6 +70,9 @@ class KeptOff:
                 possible = len(scheduler.place(untainted, need))
             placed, lasting = after.place(pod, need)
             fate.cornered |= lasting < possible
+            if len(placed) < len(waiting):
+                fate.cornered |= not scheduler.allowed(pod) and bool(scheduler.allowed(untainted))
+                fate.cornered |= scheduler.fits_by_preempting(untainted, after.carrying)
             if len(placed) >= possible:
                 fate.doubts += scheduler.unmodelled(pod) if exposed else []
             elif after.explain(fate, pod):

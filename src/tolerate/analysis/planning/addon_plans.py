@@ -53,7 +53,7 @@ class AddonPlanner:
     ) -> None:
         self.plan, self.undoing, self._taints, self._force = plan, undoing, taints, force
         self._steps = {step.workload.ref: step for step in plan.steps if step.workload}
-        self._restarts, self._roles = Restarts(plan.snapshot), roles_of(plan.snapshot)
+        self._restarts = Restarts(plan.snapshot, roles_of(plan.snapshot))
         self._kept = {taint: set() if undoing else {each.ref for each in keeps(plan, taint)} for taint in taints}
         self._parts: dict[str, dict[Workload, AddonPart]] = defaultdict(dict)
         for workload in plan.snapshot.workloads.values():
@@ -116,7 +116,7 @@ class AddonPlanner:
         values, records = addon.values, {}
         for workload, part, _, record in members:
             step = self._steps.get(workload.ref)
-            spared = step is None or step.change.result == "failed" or step.change.reason == "excluded"
+            spared = step is None or step.change.result == "failed" or step.left_out
             if record.configured and added_for(record.configured, self._taints) and not spared:
                 values, records[workload.ref] = restoring(values, part, record.configured, self._taints)
         if not records:
@@ -136,7 +136,7 @@ class AddonPlanner:
         for member in members:
             workload = member.workload
             template = workload.template.having(tolerations=_rendered(member, values))
-            hazard = self._restarts.hazard(workload, self._roles.get(workload.ref), template)
+            hazard = self._restarts.hazard(workload, template)
             if hazard and hazard.loses_pods:
                 raise TolerateError(f"refused: its update may roll {workload.ref}, and a rollout would {hazard.text}")
 

@@ -8,53 +8,109 @@ import msgspec
 from tolerate.analysis.impact.fate import Fate
 from tolerate.analysis.impact.forecast import Forecast
 from tolerate.analysis.impact.scenario import Scenario
-from tolerate.analysis.planning.steps import Choice, StepMaker
+from tolerate.analysis.planning.starts import Starts
+from tolerate.analysis.planning.steps import Choice, StepMaker, excluded
 from tolerate.analysis.planning.unfinished import is_unfinished
-from tolerate.analysis.roles import roles_of
+from tolerate.analysis.roles import NETWORKING, Roles, roles_of
 from tolerate.analysis.sunk import THE_NINE, always_needed
 from tolerate.analysis.tolerations import is_transient, lacking, tolerating, toleration_for, without
-from tolerate.model.controllers import Job
-from tolerate.model.plans import Change, Plan, Step
+from tolerate.analysis.vouching import Vouching
+from tolerate.model.controllers import Deployment, Job
+from tolerate.model.plans import Change, Plan, Replanner, Step
+from tolerate.model.rbac import ClusterRoleBinding
 from tolerate.model.record import Added, RecordError, read_record
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LOCK, PREFER_NO_SCHEDULE, Taint, Tolerations
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import daemon_spec
 from tolerate.rules.matching import tolerates_for_ever
+from tolerate.rules.rollouts import settled_revision
 
 _REFUSAL = "refused: {} marks a node as unfit for pods, so only a DaemonSet may tolerate it"
+_UNVOUCHED = "nothing that only an administrator can grant vouches for it; to change it, name it with --only"
 
 
-def plan_fix(snapshot: Snapshot, scenario: Scenario, choice: Choice, *, in_place: bool = False) -> Plan:
+def plan_fix(snapshot: Snapshot, scenario: Scenario, choice: Choice, *, restart: bool = False) -> Plan:
     roles = roles_of(snapshot)
-    forecast, maker = Forecast(snapshot, roles, scenario), StepMaker(snapshot, roles)
+    forecast, planner = Forecast(snapshot, roles, scenario), _Planner(snapshot, roles, choice)
     nine = always_needed(scenario.taints)
     steps = [
-        _step_for(forecast, maker, fate, choice, in_place)
+        planner.step_for(forecast, fate, restart)
         for ref, fate in forecast.fates.items()
         if choice.covers(ref) and (fate.role or ref in nine or choice.only or is_unfinished(fate.workload))
     ]
-    steps.sort(key=lambda step: step.stage)
+    reasons = {step.change.ref: step.change.reason.partition(";")[0] for step in steps}
+    repaired = {step.workload.ref for step in steps if step.workload and step.protect}
+    starts = Starts(snapshot, repaired)
+    steps = [planner.with_starts(starts, step) for step in sorted(steps, key=lambda step: step.stage)]
     steps += [
         Step(Change(str(ref), "skipped", "not found"))
         for ref in nine
         if choice.covers(ref) and ref not in forecast.fates
     ]
 
-    def again(fresh: Snapshot, old: Step) -> Step:
-        assert old.workload
-        # The user agreed to no restarts for this one, so a new plan must not bring any.
-        gently = in_place or old.change.method == "in-place"
-        return tolerate(
-            StepMaker(fresh, roles),
-            fresh.workloads[old.workload.ref],
-            old.protect,
-            reasons[old.change.ref],
-            gently,
-        )
+    def replanner(fresh: Snapshot) -> Replanner:
+        planner, starts = _Planner(fresh, roles, choice), Starts(fresh, repaired)
 
-    reasons = {step.change.ref: step.change.reason.partition(";")[0] for step in steps}
-    return Plan(snapshot, tuple(steps), again, scenario.scope, unseen=tuple(snapshot.unseen))
+        def replan(old: Step) -> Step:
+            assert old.workload
+            rolls = old.change.method == "rollout"
+            step = planner.tolerate(fresh.workloads[old.workload.ref], old.protect, reasons[old.change.ref], rolls)
+            return planner.with_starts(starts, step)
+
+        return replan
+
+    # The bindings only ever vouch, so they are missed only where nothing else did.
+    missed = any(step.left_out and step.workload and step.workload.ref not in choice.exclude for step in steps)
+    unread = {kind: why for kind, why in snapshot.unread.items() if missed or kind is not ClusterRoleBinding}
+    return Plan(
+        snapshot, tuple(steps), replanner, scenario.scope, unseen=tuple(replace(snapshot, unread=unread).unseen)
+    )
+
+
+class _Planner:
+    def __init__(self, snapshot: Snapshot, roles: Roles, choice: Choice) -> None:
+        self._maker, self._vouching, self._choice = StepMaker(snapshot, roles), Vouching(snapshot), choice
+
+    def step_for(self, forecast: Forecast, fate: Fate, restart: bool) -> Step:
+        workload, taints, maker = fate.workload, forecast.scenario.taints, self._maker
+        if workload.ref in self._choice.exclude:
+            return excluded(maker.nothing_to_do(workload, ""))
+        exposed = [taint for taint in taints if not is_safe_from(workload, taint)]
+        refused = [taint for taint in exposed if _is_refused(workload, taint)]
+        refusal = _REFUSAL.format(refused[0].key) if refused else ""
+        if self._choice.only and refused:
+            return maker.bare(workload, "failed", refusal)
+        if self._choice.only:
+            return self.tolerate(workload, taints, "named with --only", restart)
+        if reasons := {taint: reason for taint in exposed if (reason := reason_to_tolerate(forecast, fate, taint))}:
+            return self.tolerate(workload, list(reasons), next(iter(reasons.values())), restart)
+        if not exposed:
+            reason = "a static pod is not evicted" if workload.is_static else "already tolerates it"
+        elif all(taint.effect == PREFER_NO_SCHEDULE for taint in exposed):
+            reason = "PreferNoSchedule keeps no pod off a node"
+        else:
+            reason = refusal or ("selects no tainted node" if workload.is_daemon_set else "has other nodes to run on")
+        return replace(maker.nothing_to_do(workload, reason), left_out=not self._vouched(workload, taints))
+
+    def tolerate(self, workload: Workload, taints: Sequence[Taint], reason: str, restart: bool) -> Step:
+        if taints and not (taints := self._vouched(workload, taints)):
+            return replace(self._maker.nothing_to_do(workload, _UNVOUCHED), left_out=True)
+        return tolerate(self._maker, workload, taints, reason, restart=restart)
+
+    def with_starts(self, starts: Starts, step: Step) -> Step:
+        assert step.workload
+        ref = step.workload.ref
+        # No pod works without these, so none that they preempt would have.
+        essential = self._maker.roles.get(ref) in NETWORKING or ref in always_needed(step.protect)
+        noted = starts.noted(step, may_preempt=essential or ref in self._choice.only)
+        return _pods_alone(noted, noted.refusal) if noted.refusal and not step.refusal else noted
+
+    def _vouched(self, workload: Workload, taints: Sequence[Taint]) -> list[Taint]:
+        # Manifests with no nodes are their author's own.
+        if self._choice.vouches_for(workload.ref) or not self._maker.snapshot.nodes:
+            return list(taints)
+        return [taint for taint in taints if self._vouching.holds(workload, taint)]
 
 
 def reason_to_tolerate(forecast: Forecast, fate: Fate, taint: Taint) -> str | None:
@@ -93,7 +149,7 @@ def is_safe_from(workload: Workload, taint: Taint) -> bool:
 
 
 def tolerate(
-    maker: StepMaker, workload: Workload, taints: Sequence[Taint], reason: str, in_place: bool = False
+    maker: StepMaker, workload: Workload, taints: Sequence[Taint], reason: str, *, restart: bool = False
 ) -> Step:
     """The step that makes one workload tolerate these taints."""
     needed = tuple(taint for taint in taints if not is_safe_from(workload, taint))
@@ -102,7 +158,7 @@ def tolerate(
     try:
         record = read_record(workload.metadata)
     except RecordError as error:
-        return maker.bare(workload, "failed", str(error))
+        return _pods_alone(replace(maker.bare(workload, "planned", reason), protect=needed), str(error))
     if not _has_editable_template(workload):
         step = maker.bare(workload, "planned", f"{reason}; it has no template that can change, so only its pods do")
     else:
@@ -113,46 +169,39 @@ def tolerate(
         added = [entry for entry in record.added if entry not in stale]
         added += [Added(toleration, without(own, stale).count(toleration)) for toleration in new]
         record = msgspec.structs.replace(record, added=tuple(added))
-
-        def rewrite(old: Tolerations) -> Tolerations:
-            return tolerating(without(old, stale), needed)
-
-        step = maker.editing(workload, reason, "tolerations", rewrite, record, in_place=in_place)
-        if step.change.method == "rollout" and workload.controller and workload.controller.partition:
-            step = step.saying(reason=f"{reason}; pods below its partition lose the toleration if they restart")
-    return replace(maker.with_lifetime(step, "tolerations"), protect=needed) if step.planned else step
+        after = tolerating(without(own, stale), needed)
+        step = maker.editing(workload, reason, "tolerations", after, record, restart=restart)
+        if step.edit and step.edit.target.partition and not _moves_whole(step, workload):
+            step = step.adding("pods below its partition lose the toleration if they restart")
+    return replace(maker.with_lifetime(step, "tolerations"), protect=needed)
 
 
-def _step_for(forecast: Forecast, maker: StepMaker, fate: Fate, choice: Choice, in_place: bool) -> Step:
-    workload, taints = fate.workload, forecast.scenario.taints
-    if workload.ref in choice.exclude:
-        return maker.bare(workload, "skipped", "excluded")
-    exposed = [taint for taint in taints if not is_safe_from(workload, taint)]
-    refused = [taint for taint in exposed if _is_refused(workload, taint)]
-    refusal = _REFUSAL.format(refused[0].key) if refused else ""
-    if choice.only and refused:
-        return maker.bare(workload, "failed", refusal)
-    if choice.only:
-        return tolerate(maker, workload, taints, "named with --only", in_place)
-    reasons = {taint: reason for taint in exposed if (reason := reason_to_tolerate(forecast, fate, taint))}
-    if reasons:
-        return tolerate(maker, workload, list(reasons), next(iter(reasons.values())), in_place)
-    if not exposed:
-        return maker.nothing_to_do(
-            workload, "a static pod is not evicted" if workload.is_static else "already tolerates it"
-        )
-    if all(taint.effect == PREFER_NO_SCHEDULE for taint in exposed):
-        return maker.nothing_to_do(workload, "PreferNoSchedule keeps no pod off a node")
-    elsewhere = "selects no tainted node" if workload.is_daemon_set else "has other nodes to run on"
-    return maker.nothing_to_do(workload, refusal or elsewhere)
+def _pods_alone(step: Step, refusal: str) -> Step:
+    """Whatever stops the template's change, the pods are protected. With none left to protect, it only fails."""
+    step = replace(step, refusal=refusal).saying(method="direct", restarts=0, lasts=None, to_last=None)
+    assert step.workload
+    if any(lacking(pod.spec.tolerations, step.protect) for pod in step.pods_to_protect(step.workload.pods)):
+        return step.saying(reason=f"only its pods can be protected, since {refusal}")
+    return step.ended("failed", refusal)
+
+
+def _moves_whole(step: Step, workload: Workload) -> bool:
+    """A StatefulSet takes the new revision for those below its partition only once all its pods are ready on it."""
+    in_place = step.change.method == "in-place"
+    return in_place and bool(settled_revision(workload)) and all(pod.ready for pod in workload.pods)
 
 
 def _toleration_lists(workload: Workload) -> set[Tolerations]:
     lists = {pod.spec.tolerations for pod in workload.pods}
-    if workload.controller and _has_editable_template(workload):
+    controller = workload.controller
+    if controller and _has_editable_template(workload):
         lists.add((daemon_spec(workload) if workload.is_daemon_set else workload.template.spec).tolerations)
-        if workload.controller.spec.paused:
-            lists |= {child.template.spec.tolerations for child in workload.children if child.spec.replicas}
+    if isinstance(controller, Deployment):
+        # Older ReplicaSets go on making pods. One that differs only by its tolerations is being replaced for them.
+        rest = controller.template.having(tolerations=()).spec
+        running = (child.template for child in workload.children if child.spec.replicas)
+        older = (each for each in running if controller.spec.paused or each.having(tolerations=()).spec != rest)
+        lists |= {template.spec.tolerations for template in older}
     return lists
 
 

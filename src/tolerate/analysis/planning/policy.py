@@ -37,10 +37,13 @@ def keeps(plan: Plan, taint: Taint) -> list[Workload]:
 def _is_kept(step: Step, taint: Taint) -> bool:
     workload, change = step.workload, step.change
     assert workload
-    if change.result == "failed" or change.reason == "excluded":
+    if change.result == "failed" or step.left_out or step.refusal:
         return False
-    if taint in step.protect:
-        return True
+    return taint in step.protect or tolerates_by_key(workload, taint)
+
+
+def tolerates_by_key(workload: Workload, taint: Taint) -> bool:
+    """Someone chose that it stays under this very taint."""
     own = workload.template.spec.tolerations
     by_key = any(each.key and matches(each, taint) for each in own) and tolerates_for_ever(own, taint)
     return by_key and (workload.is_daemon_set or not is_transient(taint))

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable
 
-from tolerate.analysis.planning.policy import keeps, policy_manifests
+from tolerate.analysis.planning.policy import API_VERSIONS, keeps, policy_manifests, policy_name
 from tolerate.analysis.planning.steps import Choice
 from tolerate.model.base import Ref
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.plans import KeeperStep, Plan, Result
 from tolerate.model.policies import StoredPolicy
+from tolerate.model.taints import Taint
 from tolerate.model.wording import count, some
 
 
@@ -50,7 +51,7 @@ def keeping(refs: Iterable[Ref]) -> str:
 
 def plan_uncover(plan: Plan, stored: StoredPolicy, choice: Choice) -> KeeperStep | None:
     if stored.unread:
-        return policy_step(stored, "skipped", "could not be read", (), _unread(stored))
+        return policy_step(stored, "failed", "could not be read", (), _unread(stored))
     removing = to_uncover(plan, stored, choice)
     rest = stored.listed - removing
     if not rest:
@@ -80,6 +81,16 @@ def not_installed(stored: StoredPolicy, why: str) -> KeeperStep:
         ),
     )
     return policy_step(stored, "skipped", "could not be written", stored.in_force, finding)
+
+
+def unanswered(taint: Taint) -> KeeperStep:
+    reason = "the cluster has not yet said whether it serves admission policies; if it does, installs it"
+    return KeeperStep(policy_name(taint), "planned", reason)
+
+
+def abandoned(taint: Taint) -> KeeperStep:
+    stored = StoredPolicy(taint, policy_name(taint), API_VERSIONS[0])
+    return not_installed(stored, "the wait ended before the cluster had answered")
 
 
 def unproven(stored: StoredPolicy, why: str) -> KeeperStep:

@@ -1,110 +1,248 @@
-"""Whether a workload's pods can safely be replaced from a new template."""
+"""Whether a workload's pods can be replaced with no harm. What cannot be shown to be harmless is a hazard."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
-from tolerate.analysis.impact.replacements import batches, spell_reasons
-from tolerate.analysis.roles import CLUSTER_DNS, WEBHOOK_BACKEND, Role
+from tolerate.analysis.impact.replacements import Batch, batches, spell_reasons
+from tolerate.analysis.roles import CLUSTER_DNS, NETWORKING, NODE_DNS_CACHE, WEBHOOK_BACKEND, Roles
 from tolerate.analysis.services import Services
+from tolerate.model.budgets import PodDisruptionBudget
 from tolerate.model.controllers import Deployment
 from tolerate.model.labels import TEMPLATE_HASH
 from tolerate.model.pods import Pod, Template
+from tolerate.model.rbac import ClusterRoleBinding
 from tolerate.model.snapshot import Snapshot
+from tolerate.model.storage import PersistentVolumeClaim
 from tolerate.model.wording import count, some
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import daemon_spec, new_pod
-from tolerate.rules.nodeindex import NodeIndex
-from tolerate.rules.rollouts import most_unavailable, restarted_by_a_change
+from tolerate.rules.budgets import desired_healthy, lacking_scale
+from tolerate.rules.nodeindex import EVERYWHERE, NodeIndex, NodeSet, positions, union
+from tolerate.rules.rollouts import (
+    is_mid_rollout,
+    most_surge,
+    most_unavailable,
+    progress,
+    restarted_by_a_change,
+    rolls_on_change,
+)
 from tolerate.rules.scheduler import Scheduler
+from tolerate.rules.selecting import selects
 
 
 class Hazard(NamedTuple):
     # Completes "a rollout would ...".
     text: str
-    # False where the rollout would only fail to finish.
+    # False where it would only fail to finish, or is not shown to be harmless.
     loses_pods: bool = True
 
 
-class Restarts:
-    """Judges rollouts on the cluster as it is now, since that is where they would run."""
+class _Replacing(NamedTuple):
+    """Some pods of one workload, and the pods that would take their places."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    workload: Workload
+    template: Template
+    pods: list[Pod]
+    batches: list[Batch]
+    # How many old pods may be gone before a new one is ready, and how many new ones may start beside the old.
+    unavailable: int
+    surge: int
+
+
+class Restarts:
+    """Judges the cluster as it is now, since that is where the pods would be replaced.
+
+    `admitted` is the new pod as a dry run returned it. Admission may add to what it requests.
+    """
+
+    def __init__(self, snapshot: Snapshot, roles: Roles) -> None:
+        self._snapshot, self._roles = snapshot, roles
         self._services = Services(snapshot)
+
+    def hazard(self, workload: Workload, template: Template, admitted: Pod | None = None) -> Hazard | None:
+        """Of a rollout to this template."""
+        controller, total = workload.controller, len(workload.pods)
+        assert controller
+        if not (pods := restarted_by_a_change(workload)) or not self._snapshot.nodes:
+            return None
+        groups = self._batches(workload, pods, template, admitted)
+        pace = most_unavailable(controller, total), most_surge(controller, total)
+        return self._worst(_Replacing(workload, template, pods, groups, *pace))
+
+    def eviction_hazard(self, workload: Workload, pod: Pod, admitted: Pod | None = None) -> Hazard | None:
+        groups = self._batches(workload, [pod], workload.template, admitted)
+        return self._worst(_Replacing(workload, workload.template, [pod], groups, 1, 0))
+
+    def _worst(self, replacing: _Replacing) -> Hazard | None:
+        placement = self._on_own_nodes if replacing.workload.is_daemon_set else self._anywhere
+        checks = (
+            self._refused,
+            placement,
+            self._contested,
+            self._gap,
+            self._over_budget,
+            self._stalled,
+            self._unproven,
+        )
+        found = []
+        for check in checks:
+            with self._scheduler.trial():
+                found += list(check(replacing))
+        return max(found, key=lambda hazard: hazard.loses_pods, default=None)
+
+    def _batches(self, workload: Workload, pods: list[Pod], template: Template, admitted: Pod | None) -> list[Batch]:
+        groups = batches(self._snapshot, workload, pods, template)
+        if admitted is None:
+            return groups
+        names = ("containers", "init_containers", "overhead", "priority", "node_selector")
+        fields = {name: getattr(admitted.spec, name) for name in names}
+        return [Batch(replace(pod, spec=replace(pod.spec, **fields)), replaced) for pod, replaced in groups]
 
     @cached_property
     def _scheduler(self) -> Scheduler:
         snapshot = self._snapshot
         return Scheduler(snapshot, NodeIndex(snapshot.nodes), (pod for pod in snapshot.pods if pod.active))
 
-    def hazard(self, workload: Workload, role: Role | None, template: Template) -> Hazard | None:
-        assert workload.controller
-        pods = restarted_by_a_change(workload)
-        if not pods or not self._snapshot.nodes:
-            return None
-        if hooks := self._services.refusing(new_pod(self._snapshot, workload, template)):
-            # Pending pods count too: once patched they can run, and nothing could replace them.
-            text = f"lose pods, since the webhook {hooks[0].webhook.name} is down and refuses new ones"
-            return Hazard(text, any(pod.spec.node_name for pod in pods))
-        total = len(workload.pods)
-        serving = role in (WEBHOOK_BACKEND, CLUSTER_DNS) and not workload.is_daemon_set
-        if serving and any(pod.ready for pod in pods) and most_unavailable(workload.controller, total) >= total:
-            return Hazard("stop all of its pods at once, and others depend on it")
-        with self._scheduler.trial():
-            judge = self._on_own_nodes if workload.is_daemon_set else self._anywhere
-            return judge(workload, pods, template)
+    def _refused(self, replacing: _Replacing) -> Iterator[Hazard]:
+        for hook in self._services.refusing(new_pod(self._snapshot, replacing.workload, replacing.template)):
+            text = f"lose pods, since the webhook {hook.webhook.name} is down and refuses new ones"
+            yield Hazard(text, any(pod.spec.node_name for pod in replacing.pods))
 
-    def _on_own_nodes(self, workload: Workload, pods: list[Pod], template: Template) -> Hazard | None:
-        assert workload.controller
+    def _on_own_nodes(self, replacing: _Replacing) -> Iterator[Hazard]:
         scheduler, index = self._scheduler, self._scheduler.index
-        open_nodes = index.open_to(daemon_spec(workload, template))
-        groups = batches(self._snapshot, workload, pods, template)
+        spec = daemon_spec(replacing.workload, replacing.template)
+        open_nodes = index.open_to(spec)
 
-        def homeless() -> list[str]:
+        def without_room() -> NodeSet:
             with scheduler.trial():
-                return sorted(
-                    old.spec.node_name
-                    for pod, replaced in groups
+                return union(
+                    home
+                    for pod, replaced in replacing.batches
                     for old in replaced
                     if (home := index.named([old.spec.node_name])) and not scheduler.place(pod, 1, home & open_nodes)
                 )
 
-        crowded = [] if most_unavailable(workload.controller, len(pods)) else homeless()
-        scheduler.remove(pods)
-        if not (lost := homeless()):
-            stall = f"never finish, since it must start a new pod first and that has no place on {some(crowded)}"
-            return Hazard(stall, False) if crowded else None
-        first = index.named(lost[:1])
-        taints = [
-            t for t, nodes in index.untolerated(daemon_spec(workload, template).tolerations).items() if nodes & first
-        ]
-        cause = f"the taint {taints[0]} keeps a new one off" if taints else "a new one would not fit"
-        return Hazard(f"lose its pod on {some(lost)}, where {cause}")
+        if replacing.surge and (crowded := without_room() & open_nodes):
+            yield from self._no_surge(replacing, replacing.batches[0].pod, crowded)
+        scheduler.remove(replacing.pods)
+        if lost := without_room():
+            first = 1 << next(positions(lost))
+            taints = [taint for taint, nodes in index.untolerated(spec.tolerations).items() if nodes & first]
+            cause = f"the taint {taints[0]} keeps a new one off" if taints else "a new one would not fit"
+            yield Hazard(f"lose its pod on {some(index.names(lost))}, where {cause}")
 
-    def _anywhere(self, workload: Workload, pods: list[Pod], template: Template) -> Hazard | None:
-        assert workload.controller
+    def _anywhere(self, replacing: _Replacing) -> Iterator[Hazard]:
         scheduler = self._scheduler
-        groups = batches(self._snapshot, workload, pods, template)
-        scheduler.remove(pods)
-        placed, reasons = 0, []
-        for pod, replaced in groups:
+        # A surge pod belongs to a new ReplicaSet, and so has another hash than the pods beside it.
+        first = replacing.batches[0].pod
+        extra = replace(first, metadata=replace(first.metadata, labels=first.labels | {TEMPLATE_HASH: ""}))
+        with scheduler.trial():
+            surged = len(scheduler.place(extra, replacing.surge))
+            if surged < replacing.surge:
+                yield from self._no_surge(replacing._replace(unavailable=replacing.unavailable + surged), extra)
+        scheduler.remove(replacing.pods)
+        for pod, replaced in replacing.batches:
             bound = sum(1 for old in replaced if old.spec.node_name)
             if bound and (doubts := scheduler.unmodelled(pod)):
-                return Hazard(f"risk its pods: their placement is not modelled, since {doubts[0]}")
-            fitting = len(scheduler.place(pod, len(replaced)))
-            placed += fitting
-            if fitting < len(replaced):
-                reasons = spell_reasons(scheduler.why_not(pod), 2)
-            if fitting < bound:
-                return Hazard(f"lose {count(bound - fitting, 'pod')} with no place ({'; '.join(reasons)})")
-        if 0 < placed < len(pods):
-            return Hazard(f"never finish, since not every replica has a place ({'; '.join(reasons)})", False)
-        surges = isinstance(workload.controller, Deployment) and not most_unavailable(workload.controller, len(pods))
-        # The surge pod belongs to a new ReplicaSet, and so has another hash than the pods beside it.
-        first = groups[0].pod
-        extra = replace(first, metadata=replace(first.metadata, labels=first.labels | {TEMPLATE_HASH: ""}))
-        if placed and surges and not scheduler.fits(extra):
-            return Hazard("never finish, since it must start a new pod first and that has no place", False)
-        return None
+                yield Hazard(f"risk its pods: their placement is not modelled, since {doubts[0]}")
+            if (fitting := len(scheduler.place(pod, len(replaced)))) < bound:
+                reasons = "; ".join(spell_reasons(scheduler.why_not(pod), 2))
+                yield Hazard(f"lose {count(bound - fitting, 'pod')} with no place ({reasons})")
+
+    def _no_surge(self, replacing: _Replacing, pod: Pod, among: NodeSet = EVERYWHERE) -> Iterator[Hazard]:
+        if self._scheduler.fits_by_preempting(pod, among):
+            yield Hazard("preempt other pods, since it starts a new pod first and that has no room")
+        elif not replacing.unavailable:
+            yield Hazard("never finish, since it must start a new pod first and that has no place", False)
+
+    def _contested(self, replacing: _Replacing) -> Iterator[Hazard]:
+        """The scheduler hands freed room to a Pending pod before the replacement exists, whatever their priorities."""
+        scheduler = self._scheduler
+        hosts = scheduler.index.named(pod.spec.node_name for pod in replacing.pods)
+        own = {pod.ref for pod in replacing.workload.pods}
+        waiting = [batch for batch in self._pending if batch.pod.ref not in own]
+        unplaced = [pod for pod, replaced in waiting if len(scheduler.place(pod, len(replaced))) < len(replaced)]
+        scheduler.remove(replacing.pods)
+        if rival := next((pod for pod in unplaced if scheduler.fits(pod, hosts)), None):
+            yield Hazard(f"lose pods, since the Pending {rival.ref} would take the room that an old one frees")
+
+    @cached_property
+    def _pending(self) -> list[Batch]:
+        """The pods that wait for a node, with alike ones judged once."""
+        alike: dict[bytes, list[Pod]] = {}
+        for pod in self._snapshot.pods_on.get("", ()):
+            if pod.active:
+                alike.setdefault(msgspec.msgpack.encode((pod.namespace, pod.spec, pod.labels)), []).append(pod)
+        return [Batch(pods[0], pods) for pods in alike.values()]
+
+    def _gap(self, replacing: _Replacing) -> Iterator[Hazard]:
+        workload, role = replacing.workload, self._roles.get(replacing.workload.ref)
+        ready = sum(pod.ready for pod in workload.pods)
+        # A DaemonSet leaves each node in turn without its pod. That costs a request only if it answers any.
+        serves = not workload.is_daemon_set or role in (WEBHOOK_BACKEND, CLUSTER_DNS)
+        if serves and 0 < ready <= min(replacing.unavailable, len(replacing.pods)):
+            yield Hazard("leave it with no ready pod for a time")
+        elif role == NODE_DNS_CACHE and ready and replacing.unavailable:
+            yield Hazard("leave each node in turn without DNS")
+
+    def _over_budget(self, replacing: _Replacing) -> Iterator[Hazard]:
+        """No controller asks a budget before it rolls."""
+        namespace, down = replacing.workload.ref.namespace, min(replacing.unavailable, len(replacing.pods))
+        for budget in self._snapshot.all(PodDisruptionBudget) if down else ():
+            if budget.namespace != namespace or budget.spec.selector is None:
+                continue
+            selector = budget.spec.selector.requirements
+            if not any(pod.ready and selects(selector, pod.labels) for pod in replacing.pods):
+                continue
+            neighbours = (each for ref, each in self._snapshot.workloads.items() if ref.namespace == namespace)
+            covered = [(each, pod) for each in neighbours for pod in each.pods if selects(selector, pod.labels)]
+            workloads = {each for each, _ in covered}
+            spare = sum(pod.ready for _, pod in covered) - desired_healthy(budget.spec, workloads)
+            if (allowed := 0 if lacking_scale(budget.spec, workloads) else max(spare, 0)) < down:
+                limit = f"its disruption budget {budget.name} allows {allowed or 'none'}"
+                yield Hazard(f"stop {count(down, 'pod')} at a time, and {limit}")
+
+    def _stalled(self, replacing: _Replacing) -> Iterator[Hazard]:
+        index, pod = self._scheduler.index, replacing.batches[0].pod
+        used = index.named(old.spec.node_name for old in replacing.workload.pods) | self._scheduler.allowed(pod)
+        if dead := [node.name for node in index.members(used) if not node.ready]:
+            yield Hazard(f"stall on {some(dead)}, which {'is' if len(dead) == 1 else 'are'} not Ready", False)
+        # A StatefulSet's pod is gone before its replacement is made, and a DaemonSet's stays on its node.
+        moving = isinstance(replacing.workload.controller, Deployment) or replacing.workload.ref.kind == "ReplicaSet"
+        for name in pod.spec.claims:
+            claim = self._snapshot.get(PersistentVolumeClaim, name, pod.namespace)
+            modes = set(claim.spec.access_modes) if claim else set()
+            shared = replacing.surge or len(replacing.workload.pods) > 1
+            if "ReadWriteOncePod" in modes and replacing.surge:
+                yield Hazard(f"stall, since only one pod at a time can use the ReadWriteOncePod claim {name}", False)
+            elif modes == {"ReadWriteOnce"} and moving and shared:
+                yield Hazard(f"stall if a new pod lands on another node than the ReadWriteOnce claim {name}", False)
+
+    def _unproven(self, replacing: _Replacing) -> Iterator[Hazard]:
+        workload = replacing.workload
+        if unread := [kind.PLURAL for kind in self._snapshot.unread if kind is not ClusterRoleBinding]:
+            yield Hazard(f"be unproven, since {some(unread)} could not be read", False)
+        if self._snapshot.taken is None:
+            # Files may have no status, and a plan from them is judged again before it is applied.
+            return
+        if is_mid_rollout(workload):
+            yield Hazard("run into the one that is under way", False)
+        if not all(pod.ready for pod in workload.pods):
+            yield Hazard("stall, since not all of its pods are ready", False)
+        if others := [str(each.ref) for each in self._unsteady_networking if each.ref != workload.ref]:
+            yield Hazard(f"risk requests while {some(others)} is rolling or short of pods", False)
+
+    @cached_property
+    def _unsteady_networking(self) -> list[Workload]:
+        """While one of these restarts, nodes go on sending requests to pods that are gone."""
+        found = []
+        for ref, workload in self._snapshot.workloads.items():
+            if self._roles.get(ref) in NETWORKING and (controller := workload.controller):
+                state = progress(controller)
+                if state.available < state.wanted or (rolls_on_change(controller) and not state.done):
+                    found.append(workload)
+        return found

@@ -5,23 +5,21 @@ from difflib import get_close_matches
 
 from msgspec.structs import replace
 
-from tolerate.analysis.owners import owner_of
 from tolerate.analysis.packing import Terms, has_replicas, replicas_by_domain
 from tolerate.analysis.planning.steps import StepMaker
 from tolerate.analysis.roles import roles_of
-from tolerate.analysis.services import Services
 from tolerate.model.base import Ref
 from tolerate.model.controllers import ReplicaSet
 from tolerate.model.errors import InputError
 from tolerate.model.labels import HOSTNAME
-from tolerate.model.plans import Plan, Step
+from tolerate.model.plans import Plan, Replanner, Step
 from tolerate.model.pods import Affinity, Pod, PodAffinity, PodAffinityTerm, WeightedTerm
 from tolerate.model.record import Record, RecordError, Spread, read_record
 from tolerate.model.selectors import LabelSelector
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LABEL_KEY
 from tolerate.model.workloads import Workload
-from tolerate.rules.admission import new_pod, replacement
+from tolerate.rules.admission import replacement
 from tolerate.rules.nodeindex import NodeIndex, union
 from tolerate.rules.rollouts import rolls_on_change
 from tolerate.rules.scheduler import Scheduler
@@ -34,64 +32,62 @@ def domain_noun(key: str) -> str:
     return "node" if key == HOSTNAME else key.rpartition("/")[2]
 
 
-def plan_spread(snapshot: Snapshot, ref: Ref, key: str, *, force: bool = False) -> Plan:
-    """With `force`, the edit is planned even where its rollout is not safe."""
+def plan_spread(snapshot: Snapshot, ref: Ref, key: str) -> Plan:
     _require_label(snapshot, key)
-    scope = f"Keeps the replicas of {ref} apart by {key}."
-    return _plan(snapshot, ref, scope, lambda maker, workload, record: _spread(maker, workload, record, key, force))
+
+    def spread(maker: StepMaker, workload: Workload, record: Record, restart: bool) -> Step:
+        return _spread(maker, workload, record, key, restart)
+
+    return _plan(snapshot, ref, f"Keeps the replicas of {ref} apart by {key}.", spread)
 
 
 def plan_unspread(snapshot: Snapshot, ref: Ref) -> Plan:
-    return _plan(snapshot, ref, f"Restores the affinity that {ref} had before it was spread.", _unspread)
+    scope = f"Restores the affinity that {ref} had before it was spread."
+    return _plan(snapshot, ref, scope, lambda maker, workload, record, _: _unspread(maker, workload, record))
 
 
-def _plan(snapshot: Snapshot, ref: Ref, scope: str, make: Callable[[StepMaker, Workload, Record], Step]) -> Plan:
+def _plan(snapshot: Snapshot, ref: Ref, scope: str, make: Callable[[StepMaker, Workload, Record, bool], Step]) -> Plan:
     _require_replicas(snapshot.workloads[ref])
-    roles = roles_of(snapshot)
 
-    def step_in(current: Snapshot) -> Step:
-        maker, workload = StepMaker(current, roles), current.workloads[ref]
+    def step_in(current: Snapshot, restart: bool) -> Step:
+        maker, workload = StepMaker(current, roles_of(current)), current.workloads[ref]
         try:
-            return make(maker, workload, read_record(workload.metadata))
+            return make(maker, workload, read_record(workload.metadata), restart)
         except RecordError as error:
             return maker.bare(workload, "failed", str(error))
 
-    def again(fresh: Snapshot, old: Step) -> Step:
-        step = step_in(fresh)
-        if step.change.restarts and not old.change.restarts:
-            reason = "it changed meanwhile, and its pods would now be restarted; run this again"
-            return step.saying(result="failed", reason=reason, restarts=0)
-        return step
+    def replanner(fresh: Snapshot) -> Replanner:
+        def replan(old: Step) -> Step:
+            step = step_in(fresh, bool(old.change.restarts))
+            # No more pods are evicted than were agreed to.
+            return step if step.edit else step.saying(restarts=min(step.change.restarts, old.change.restarts))
 
-    return Plan(snapshot, (step_in(snapshot),), again, (scope,), unseen=tuple(snapshot.unseen))
+        return replan
+
+    return Plan(snapshot, (step_in(snapshot, True),), replanner, (scope,), unseen=tuple(snapshot.unseen))
 
 
-def _spread(maker: StepMaker, workload: Workload, record: Record, key: str, force: bool) -> Step:
+def _spread(maker: StepMaker, workload: Workload, record: Record, key: str, restart: bool) -> Step:
     terms, noun = Terms(maker.snapshot), domain_noun(key)
     before = workload.template.spec.affinity
     after = spread_affinity(terms, workload, before, key)
     if after == before:
-        if surplus := sum(1 for _ in moves(maker.snapshot, workload, key)):
-            reason = f"it has the anti-affinity already, but replicas share a {noun}; evicts {_in_turn(surplus)}"
-            return maker.bare(workload, "planned", reason).saying(restarts=surplus)
-        return maker.nothing_to_do(workload, "already has the anti-affinity")
-    slipped = terms.slips(workload, before)
-    opening = "replaces its podAffinity to its own pods with" if slipped else "adds"
-    step = maker.editing(
-        workload,
-        f"{opening} anti-affinity by {noun}",
-        "affinity",
-        lambda old: spread_affinity(terms, workload, old, key),
-        replace(record, spread=Spread(after, _restored(before, record.spread))),
-        force=force,
-    )
+        surplus = list(moves(maker.snapshot, workload, key)) if restart else []
+        if not surplus:
+            return maker.nothing_to_do(workload, "already has the anti-affinity")
+        together = f"it has the anti-affinity already, but replicas share a {noun}"
+        if hazard := maker.restarts.eviction_hazard(workload, surplus[0]):
+            return maker.bare(workload, "failed", f"{together}; moving one would {hazard.text}")
+        return maker.bare(workload, "planned", f"{together}; evicts {_in_turn(len(surplus))}").saying(
+            restarts=len(surplus)
+        )
+    opening = "replaces its podAffinity to its own pods with" if terms.slips(workload, before) else "adds"
+    record = replace(record, spread=Spread(after, _restored(before, record.spread)))
+    step = maker.editing(workload, f"{opening} anti-affinity by {noun}", "affinity", after, record, restart=restart)
     if most := most_evictions(step):
         # The old pods are still there while the new ones are placed, and can make them land together.
-        afterwards = f"if replicas still share a {noun} after the rollout, evicts {_in_turn(most)}"
-        step = step.saying(reason=f"{step.change.reason}; {afterwards}")
-    if step.planned:
-        step = maker.with_lifetime(step, "affinity")
-    return step.saying(to_last=owner_of(workload).to_keep("affinity")) if step.change.to_last else step
+        step = step.adding(f"if replicas still share a {noun} after the rollout, evicts {_in_turn(most)}")
+    return maker.with_lifetime(step, "affinity")
 
 
 def most_evictions(step: Step) -> int:
@@ -109,9 +105,7 @@ def _unspread(maker: StepMaker, workload: Workload, record: Record) -> Step:
     current = workload.template.spec.affinity
     gone = _restored(current, record.spread) == current
     reason = "the anti-affinity is gone already; removes the record" if gone else "restores its old affinity"
-    return maker.editing(
-        workload, reason, "affinity", lambda old: _restored(old, record.spread), replace(record, spread=None)
-    )
+    return maker.editing(workload, reason, "affinity", _restored(current, record.spread), replace(record, spread=None))
 
 
 def spread_affinity(terms: Terms, workload: Workload, old: Affinity | None, key: str) -> Affinity:
@@ -159,8 +153,6 @@ def moves(snapshot: Snapshot, workload: Workload, key: str) -> Iterator[Pod]:
     placed = replicas_by_domain(snapshot, workload, key)
     surplus = [pod for pods in sorted(placed.values(), key=len, reverse=True) for pod in pods[1:]]
     if not surplus or not follows_template(workload) or not all(pod.ready for pod in workload.pods):
-        return
-    if Services(snapshot).refusing(new_pod(snapshot, workload)):
         return
     index = NodeIndex(snapshot.nodes)
     scheduler = Scheduler(snapshot, index, (pod for pod in snapshot.pods if pod.active))

@@ -1,16 +1,20 @@
 """`undo`: the plan that takes away what `fix` added, and nothing else."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tolerate.analysis.planning.steps import Choice, StepMaker
+from tolerate.analysis.owners import has_adopted
+from tolerate.analysis.planning.steps import Choice, StepMaker, excluded
 from tolerate.analysis.planning.unfinished import is_unfinished
 from tolerate.analysis.roles import roles_of
 from tolerate.analysis.sunk import THE_NINE, compute_nodes
 from tolerate.analysis.tolerations import toleration_for, without
+from tolerate.model.base import Ref
+from tolerate.model.commands import command
 from tolerate.model.findings import Finding, Remedy
-from tolerate.model.plans import Plan, Step
+from tolerate.model.kinds import ROLE_KINDS
+from tolerate.model.plans import Plan, Replanner, Step
 from tolerate.model.record import RecordError, read_record
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LOCK, NO_EXECUTE, NO_SCHEDULE, Taint, Tolerations
@@ -25,39 +29,43 @@ def plan_undo(
     choice: Choice,
     *,
     force: bool = False,
-    in_place: bool = False,
+    restart: bool = False,
+    has_policy: Callable[[Ref], bool] = lambda _: False,
 ) -> Plan:
-    roles = roles_of(snapshot)
-    maker = StepMaker(snapshot, roles)
-    steps = []
+    """`has_policy` says whether an admission policy of ours may have put a workload's toleration back."""
+
+    def undoer(current: Snapshot) -> Callable[[Ref, bool], Step]:
+        maker = StepMaker(current, roles_of(current))
+        return lambda ref, rolls: _take_back(maker, current.workloads[ref], taints, force, rolls, has_policy(ref))
+
+    def replanner(fresh: Snapshot) -> Replanner:
+        undo = undoer(fresh)
+        return lambda old: undo(old.workload.ref, old.change.method == "rollout") if old.workload else old
+
+    undo, steps = undoer(snapshot), []
     for ref, workload in snapshot.workloads.items():
         if choice.covers(ref) and (choice.only or workload.metadata.notes.record or is_unfinished(workload)):
-            step = _take_back(maker, workload, taints, force, in_place)
-            steps.append(maker.bare(workload, "skipped", "excluded") if ref in choice.exclude else step)
-
-    def again(fresh: Snapshot, old: Step) -> Step:
-        assert old.workload
-        gently = in_place or old.change.method == "in-place"
-        return _take_back(StepMaker(fresh, roles), fresh.workloads[old.workload.ref], taints, force, gently)
+            step = undo(ref, restart)
+            steps.append(excluded(step) if ref in choice.exclude else step)
 
     scope = (f"Takes back what fix added for {some(taints)}.",)
     return Plan(
         snapshot,
         tuple(sorted(steps, key=lambda step: step.stage)),
-        again,
+        replanner,
         scope,
-        findings=tuple(_next_job_evicts(maker, steps)) if LOCK in taints else (),
+        findings=tuple(_next_job_evicts(snapshot, steps)) if LOCK in taints else (),
         unseen=tuple(snapshot.unseen),
     )
 
 
-def _next_job_evicts(maker: StepMaker, steps: list[Step]) -> Iterator[Finding]:
+def _next_job_evicts(snapshot: Snapshot, steps: list[Step]) -> Iterator[Finding]:
     """An idle compute node carries no lock, so nothing is refused. But the lock comes back with the next job."""
-    lockable = compute_nodes(maker.snapshot)
+    lockable = compute_nodes(snapshot)
     exposed = [
         step.workload.ref
         for step in steps
-        if step.edit and step.workload and step.workload.ref in maker.roles
+        if step.edit and step.workload and step.change.role
         if any(pod.spec.node_name in lockable for pod in step.workload.pods)
     ]
     if exposed:
@@ -66,11 +74,15 @@ def _next_job_evicts(maker: StepMaker, steps: list[Step]) -> Iterator[Finding]:
             severity="warning",
             subject=str(LOCK),
             message=f"After this, the next Slurm job can evict {some(exposed)}.",
-            remedy=Remedy("review", str(LOCK), "Run fix again before any job starts.", "tolerate fix sunk"),
+            remedy=Remedy(
+                "review", str(LOCK), "Run fix again before any job starts.", command("tolerate", "fix", "sunk")
+            ),
         )
 
 
-def _take_back(maker: StepMaker, workload: Workload, taints: Sequence[Taint], force: bool, in_place: bool) -> Step:
+def _take_back(
+    maker: StepMaker, workload: Workload, taints: Sequence[Taint], force: bool, restart: bool, has_policy: bool
+) -> Step:
     try:
         record = read_record(workload.metadata)
     except RecordError as error:
@@ -78,21 +90,24 @@ def _take_back(maker: StepMaker, workload: Workload, taints: Sequence[Taint], fo
     ours = [added for added in record.added if added.toleration in map(toleration_for, taints)]
     if not ours or workload.controller is None:
         return maker.nothing_to_do(workload, "fix added nothing to its template for this")
+    adopted = [added for added in ours if has_adopted(workload, added, has_policy=has_policy)]
     before = workload.template.spec.tolerations
-    after = without(before, ours)
-    system = workload.ref in maker.roles or workload.ref in THE_NINE
+    after = without(before, [added for added in ours if added not in adopted])
+    # A kind that could not be read may be the one that gives it a role.
+    system = workload.ref in maker.roles or workload.ref in THE_NINE or maker.snapshot.unread.keys() & ROLE_KINDS
     if system and not force and (nodes := _evicting(maker.snapshot, workload, before, after)):
         reason = f"refused: it would be evicted from {some(nodes)}; remove the taint first, or use --force"
         return maker.bare(workload, "failed", reason)
-    return maker.editing(
-        workload,
-        "removes the toleration" if after != before else "the toleration is gone already; removes the record",
-        "tolerations",
-        lambda old: without(old, ours),
-        replace(record, added=tuple(added for added in record.added if added not in ours)),
-        in_place=in_place,
-        force=force,
-    )
+    if after != before:
+        reason = "removes the toleration"
+    elif adopted:
+        reason = "its owner has adopted the toleration, so that stays; removes the record"
+    else:
+        reason = "the toleration is gone already; removes the record"
+    record = replace(record, added=tuple(added for added in record.added if added not in ours))
+    step = maker.editing(workload, reason, "tolerations", after, record, restart=restart)
+    stays = step.edit and workload.pods and step.change.method != "rollout"
+    return step.adding("its pods keep it until they are replaced") if stays else step
 
 
 def _evicting(snapshot: Snapshot, workload: Workload, before: Tolerations, after: Tolerations) -> list[str]:

@@ -1,6 +1,5 @@
 """Disruption budgets that will block the drain."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,13 +12,10 @@ from tolerate.model.findings import Finding, Remedy
 from tolerate.model.pods import Pod
 from tolerate.model.selectors import LabelSelector
 from tolerate.model.wording import count, some
-from tolerate.rules.rollouts import scaled
+from tolerate.rules.budgets import desired_healthy, lacking_scale
 from tolerate.rules.selecting import selects
 
 Members = list[tuple[Fate, Pod]]
-
-# The disruption controller cannot ask these how many pods they want.
-_WITHOUT_SCALE = ("Pod", "Job", "CronJob", "DaemonSet")
 
 
 class Obstacle(NamedTuple):
@@ -84,7 +80,7 @@ def _obstacle(spec: BudgetSpec, covered: Members, drained: Members) -> Obstacle 
     fates = {fate for fate, _ in covered}
     ready = sum(pod.ready for _, pod in covered)
     ready_drained = sum(pod.ready for _, pod in drained)
-    if ready_drained and _is_relative(spec) and (unscalable := _uncountable(fates)):
+    if ready_drained and (unscalable := lacking_scale(spec, [fate.workload for fate in fates])):
         cause = f"it is relative to a number of replicas, which {some(unscalable)} lacks, so it allows no eviction"
         return Obstacle(cause, "Give it a whole number as minAvailable, or delete it for the drain.")
     needed = _needed(spec, covered)
@@ -100,30 +96,8 @@ def _obstacle(spec: BudgetSpec, covered: Members, drained: Members) -> Obstacle 
     return None
 
 
-def _is_relative(spec: BudgetSpec) -> bool:
-    return spec.max_unavailable is not None or isinstance(spec.min_available, str)
-
-
-def _uncountable(fates: set[Fate]) -> list[str]:
-    """Bare pods are left out of the count, which matters only if there is nothing else. The others fail it."""
-    refs = [fate.workload.ref for fate in fates]
-    counted = [ref for ref in refs if ref.kind != "Pod"] or refs
-    return sorted(str(ref) for ref in counted if ref.kind in _WITHOUT_SCALE)
-
-
 def _needed(spec: BudgetSpec, covered: Members) -> int:
-    """Mirrors the disruption controller's `getExpectedPodCount`."""
-    expected = sum(map(_scale, {fate for fate, _ in covered}))
-    if spec.max_unavailable is not None:
-        return max(expected - math.ceil(scaled(spec.max_unavailable, expected)), 0)
-    return math.ceil(scaled(spec.min_available or 0, expected))
-
-
-def _scale(fate: Fate) -> int:
-    workload = fate.workload
-    if workload.ref.kind in _WITHOUT_SCALE:
-        return 0
-    return workload.controller.spec.replicas if workload.controller else len(workload.pods)
+    return desired_healthy(spec, {fate.workload for fate, _ in covered})
 
 
 def _finding(budget: PodDisruptionBudget, drained: Members, obstacle: Obstacle) -> Finding:
