@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-tools lint bench compiled
+.PHONY: demo test test-nodes test-tools lint bench compiled
 
 demo: .venv/demo-ready
 	$(BIN)/tolerate demo
 
 test: compiled $(BIN)/docker-registry
-	$(BIN)/pytest -n 3 --dist loadfile -m "not tools"
+	$(BIN)/pytest -n 3 --dist loadfile -m "not tools and not nodes"
+
+# The tests on real kubelets, in namespaces of their own. They need root.
+test-nodes: compiled
+	$(BIN)/pytest -m nodes tests/nodes
 
 # The tests that first fetch large tools: the TypeScript compiler, Pulumi's types and OpenTofu.
 test-tools: .venv/dev-ready
