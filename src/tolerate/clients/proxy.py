@@ -4,23 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from tolerate.clients.proxy_process import ProxyProcess
 from tolerate.model.errors import InputError, NoAnswerError
 
 if TYPE_CHECKING:
     from tolerate.clients.kube import Api
-
-# Ctrl-C must not end the proxy just when a half-made change needs it.
-_IGNORING_INTERRUPTS = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
-# Our end of its stdin closes however we die, SIGKILL included, so no logged-in proxy is left behind.
-_WATCHER = ["sh", "-c", 'trap "" INT TERM HUP; read _; kill -9 "$0" 2>/dev/null; rm -rf "$1"']
 
 
 class Connection(NamedTuple):
@@ -46,13 +40,12 @@ class Connection(NamedTuple):
 
     def config(self) -> dict[str, Any]:
         """The kubeconfig cut down to the context in use, with its secrets redacted; empty if there is none."""
-        view = subprocess.run(self.command("config", "view", "--minify", "-o=json"), capture_output=True)
+        view = self._run("config", "view", "--minify", "-o=json")
         return {} if view.returncode else msgspec.json.decode(view.stdout, type=dict[str, Any])
 
     def contexts(self) -> list[str]:
         """The names in the kubeconfig. No cluster is contacted."""
-        command = self.command("config", "get-contexts", "-o=name")
-        listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+        listing = self._run("config", "get-contexts", "-o=name")
         if listing.returncode:
             raise InputError(f"kubectl cannot use this kubeconfig: {listing.stderr.strip().removeprefix('error: ')}")
         return listing.stdout.splitlines()
@@ -60,6 +53,13 @@ class Connection(NamedTuple):
     def namespace(self) -> str:
         contexts = self.config().get("contexts") or [{"context": {}}]
         return str(contexts[0]["context"].get("namespace") or "default")
+
+    def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        command = self.command(*arguments)
+        try:
+            return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+        except OSError as error:
+            raise NoAnswerError(f"Cannot run {self.kubectl}: {error.strerror}.") from error
 
 
 @contextmanager
@@ -70,30 +70,12 @@ def connect(connection: Connection, *, writes: bool = False) -> Iterator["Api"]:
     command = connection.command("proxy", "--append-server-path")
     if not writes:
         command.append("--reject-methods=^(POST|PUT|PATCH|DELETE)$")
-    folder = Path(tempfile.mkdtemp(prefix="tolerate-"))
-    socket, log = folder / "api", folder / "log"
-    with (
-        log.open("wb") as errors,
-        subprocess.Popen(
-            [*_IGNORING_INTERRUPTS, *command, f"--unix-socket={socket}"],
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            # `timeout` and CI runners send SIGTERM to a whole group. At a terminal, a login plugin may need to ask.
-            start_new_session=writes and not os.isatty(0),
-        ) as proxy,
-        subprocess.Popen([*_WATCHER, str(proxy.pid), str(folder)], stdin=subprocess.PIPE, start_new_session=True),
-    ):
+    # `timeout` and CI runners send SIGTERM to a whole group. At a terminal, a login plugin may need to ask.
+    new_session = writes and not os.isatty(0)
+    with closing(ProxyProcess(command, new_session=new_session)) as proxy:
+        proxy.start()
         # Imported here so that the slow import runs while kubectl starts.
         from tolerate.clients.kube import Api, SocketPool
 
-        assert proxy.stdout
-        if not proxy.stdout.readline():
-            raise InputError(f"kubectl cannot use this kubeconfig: {_last_words(log)}")
-        yield Api(SocketPool(socket, connection.timeout), diagnose=lambda: _last_words(log))
-
-
-def _last_words(log: Path) -> str:
-    """What kubectl or its login plugin said, less the proxy's log lines, which repeat its replies."""
-    lines = [line.strip() for line in log.read_text(errors="replace").splitlines()]
-    said = [line.removeprefix("error: ") for line in lines if line and ".go:" not in line]
-    return " ".join(list(dict.fromkeys(said))[-3:])
+        proxy.wait_until_serving()
+        yield Api(SocketPool(proxy.socket, connection.timeout), diagnose=proxy.last_words)
