@@ -14,7 +14,7 @@ test: compiled $(BIN)/docker-registry
 test-nodes: compiled
 	$(BIN)/pytest -m nodes tests/nodes
 
-# The tests that first fetch large tools: the TypeScript compiler, Pulumi's types and OpenTofu.
+# The tests that first fetch large tools: the TypeScript compiler, Pulumi's types, OpenTofu and promtool.
 test-tools: .venv/dev-ready
 	$(BIN)/pytest -m tools
 

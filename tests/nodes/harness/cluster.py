@@ -43,7 +43,7 @@ class RealCluster:
 
     def tolerate(self, *arguments):
         result = self.run(*Tolerate.COMMAND, *arguments, timeout=300)
-        print("$ tolerate", *arguments, f"\n{result.stderr}{result.stdout}")
+        print("$ tolerate", *arguments, f"\n{result.stderr}{result.stdout[:2000]}")
         return result
 
     def kubectl(self, *arguments, **options):

@@ -1,14 +1,10 @@
-"""What the nodes run, fetched on first use. Debian's packages are unpacked into the cache, not installed."""
+"""What the nodes run, fetched on first use."""
 
-import hashlib
 import os
-import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tolerate.clients.folders import cache_folder
+from tests.support.debian import unpacked
 from tolerate.sandbox import binaries
 
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
@@ -28,11 +24,11 @@ class Programs(NamedTuple):
     @classmethod
     def fetch(cls):
         kubelet = binaries.program("kubelet", binaries.DEFAULT_VERSION, "kubernetes-node")
-        return cls(binaries.control_plane(), kubelet.parent, binaries.program("coredns", "1"), _debian())
+        return cls(binaries.control_plane(), kubelet.parent, binaries.program("coredns", "1"), unpacked(*_PACKAGES))
 
     @property
     def environment(self):
-        debian = [self.debian / folder for folder in ("usr/bin", "usr/sbin", "sbin")]
+        debian = [self.debian / folder for folder in ("usr/bin", "usr/sbin", "bin", "sbin")]
         system = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"]
         return {
             "PATH": os.pathsep.join(map(str, [self.control_plane, self.node, *debian, *system])),
@@ -40,21 +36,3 @@ class Programs(NamedTuple):
             "CNI_PATH": str(self.debian / "usr/lib/cni"),
             "XTABLES_LIBDIR": str(self.debian / LIBRARIES / "xtables"),
         }
-
-
-def _debian():
-    unpacked = cache_folder() / f"debian-{hashlib.sha256(' '.join(_PACKAGES).encode()).hexdigest()[:8]}"
-    if unpacked.exists():
-        return unpacked
-    with tempfile.TemporaryDirectory(dir=cache_folder()) as name:
-        scratch = Path(name)
-        # Lists of its own, since the machine's may be empty.
-        (scratch / "partial").mkdir()
-        settings = (f"Dir::State::lists={scratch}", f"Dir::Cache={scratch}", "APT::Sandbox::User=root")
-        apt = ["apt-get", "-qq", *(f"--option={setting}" for setting in settings)]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "download", *_PACKAGES], cwd=scratch, check=True)
-        for package in scratch.glob("*.deb"):
-            subprocess.run(["dpkg", "--extract", package, scratch / "root"], check=True)
-        shutil.move(scratch / "root", unpacked)
-    return unpacked
