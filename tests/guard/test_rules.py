@@ -72,7 +72,8 @@ def guard(*arguments):
 
 def test_the_manifests_pass_the_orders_on_and_need_no_cluster():
     flags = ["--namespace=logs", "--selector=pool in (a,b)", "--exclude=DaemonSet/logs/x"]
-    result = guard("sunk", "on=y:NoSchedule", *flags, "--manifests", "--image", "example.com/tolerate@sha256:0a")
+    printing = ["--manifests", "--image", "example.com/tolerate@sha256:0a", "--pod-network"]
+    result = guard("sunk", "on=y:NoSchedule", *flags, *printing)
     *rbac, deployment = yaml.safe_load_all(result.stdout)
     pod = deployment["spec"]["template"]["spec"]
     assert pod["containers"][0]["args"][:-1] == ["guard", "sunk", "on=y:NoSchedule", *flags]

@@ -1,5 +1,6 @@
 import gc
 import logging
+import os
 import re
 import signal
 import sys
@@ -10,6 +11,8 @@ import click
 
 from tolerate.cli.options import node_options, taints_argument
 from tolerate.cli.source import Source, connection_options
+from tolerate.clients.proxy import Connection
+from tolerate.guard.api_server import ApiServer, api_server_in_kubeconfig, parse_api_server, preferring
 from tolerate.guard.duty import Orders
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError
@@ -17,6 +20,8 @@ from tolerate.model.references import parse_ref
 from tolerate.model.selectors import parse_selector
 from tolerate.model.taints import Taint
 from tolerate.report.text import harmless
+
+_SERVICE = "service"
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -30,6 +35,13 @@ def _namespace(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
         raise click.BadParameter(f"{text!r} is not a namespace's name. Give -n once for each.")
     return text
+
+
+def _api_server(text: str) -> ApiServer | str:
+    try:
+        return text if text == _SERVICE else parse_api_server(text)
+    except InputError as error:
+        raise click.BadParameter(f"{error}.") from error
 
 
 def _full_ref(text: str) -> Ref:
@@ -49,6 +61,14 @@ def _full_ref(text: str) -> Ref:
 @click.option("--listen", type=_address, metavar="[HOST:]PORT", help="Metrics and health. [default: 127.0.0.1:9797]")
 @click.option("--manifests", is_flag=True, help="Print the guard's Deployment and RBAC, and contact nothing.")
 @click.option("--image", help="The guard's image, for --manifests.")
+@click.option(
+    "--api-server",
+    type=_api_server,
+    metavar="URL|service",
+    help="Where the guard's pod finds the API server. [default for --manifests: as in the kubeconfig]",
+)
+@click.option("--pod-network", is_flag=True, help="With --manifests: do not run on the host network.")
+@click.option("--monitoring", is_flag=True, help="With --manifests: add a PodMonitor and a PrometheusRule.")
 @connection_options
 def command(
     taints: tuple[Taint, ...],
@@ -60,6 +80,9 @@ def command(
     listen: tuple[str, int] | None,
     manifests: bool,
     image: str | None,
+    api_server: ApiServer | str | None,
+    pod_network: bool,
+    monitoring: bool,
     source: Source,
 ) -> None:
     """Put back the tolerations that upgrades strip, and write an Event naming the taint behind each eviction.
@@ -75,15 +98,19 @@ def command(
     if selector is not None:
         parse_selector(selector)
     orders = Orders(taints, namespaces, confined, selector, nodes, exclude)
-    if manifests or image is not None:
-        _print_manifests(orders, image if manifests else None)
+    if manifests:
+        _print_manifests(orders, image, api_server or source.connection, pod_network, monitoring)
         return
+    if image is not None or pod_network or monitoring:
+        raise InputError("--image, --pod-network and --monitoring need --manifests.")
+    _log_to_stderr()
+    if isinstance(api_server, ApiServer):
+        source.connection = preferring(api_server, _in_cluster(source.connection))
     stop = _stop_on_signals()
     source.writes = True
     api = source.api
     from tolerate.guard.service import guard
 
-    _log_to_stderr()
     # The other commands end before garbage matters.
     gc.set_threshold(5_000)
     # A repair waits for its turn after every read and write, and must not queue behind a survey.
@@ -91,13 +118,39 @@ def command(
     guard(api, orders, listen, stop)
 
 
-def _print_manifests(orders: Orders, image: str | None) -> None:
+def _print_manifests(
+    orders: Orders, image: str | None, server: ApiServer | str | Connection, pod_network: bool, monitoring: bool
+) -> None:
     from tolerate.export.spelling import as_yaml
-    from tolerate.guard.manifests import manifests
+    from tolerate.guard.manifests import PodOptions, manifests, monitoring_manifests
 
     if not image or not re.fullmatch(r"[\w][-\w.:/@+]*", image, re.ASCII):
         raise InputError("Give --manifests together with --image IMAGE, an image built from the project's Dockerfile.")
-    click.echo(as_yaml(*manifests(orders, image)), nl=False)
+    objects = manifests(orders, PodOptions(image, _choose_api_server(server), host_network=not pod_network))
+    click.echo(as_yaml(*objects, *(monitoring_manifests() if monitoring else ())), nl=False)
+
+
+def _choose_api_server(given: ApiServer | str | Connection) -> ApiServer | None:
+    """Says on stderr which address the pod gets."""
+    through_service = "The guard will use the kubernetes Service, so it cannot work while kube-proxy is down."
+    if isinstance(given, str):
+        click.echo(through_service, err=True)
+        return None
+    try:
+        server = api_server_in_kubeconfig(given) if isinstance(given, Connection) else given
+    except InputError as reason:
+        advice = f"The API server's own address was not taken from the kubeconfig: {reason}. Give --api-server URL."
+        click.echo(f"Warning: {through_service}\n{advice}", err=True)
+        return None
+    origin = "--api-server" if server is given else "the kubeconfig"
+    click.echo(f"The guard will use the API server at {server}, from {origin}.", err=True)
+    return server
+
+
+def _in_cluster(connection: Connection) -> Connection:
+    if "KUBERNETES_SERVICE_HOST" not in os.environ or os.environ.get("KUBECONFIG") or connection.flags:
+        raise InputError("--api-server is for --manifests, or for a guard that logs in as its pod's ServiceAccount.")
+    return connection
 
 
 def _stop_on_signals() -> Event:

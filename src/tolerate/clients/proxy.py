@@ -26,6 +26,8 @@ class Connection(NamedTuple):
     as_groups: tuple[str, ...] = ()
     timeout: float | None = 30
     kubectl: str = "kubectl"
+    # Added to the proxy's environment.
+    environment: tuple[tuple[str, str], ...] = ()
 
     @property
     def flags(self) -> list[str]:
@@ -72,7 +74,8 @@ def connect(connection: Connection, *, writes: bool = False) -> Iterator["Api"]:
         command.append("--reject-methods=^(POST|PUT|PATCH|DELETE)$")
     # `timeout` and CI runners send SIGTERM to a whole group. At a terminal, a login plugin may need to ask.
     new_session = writes and not os.isatty(0)
-    with closing(ProxyProcess(command, new_session=new_session)) as proxy:
+    environment = {**os.environ, **dict(connection.environment)}
+    with closing(ProxyProcess(command, environment, new_session=new_session)) as proxy:
         proxy.start()
         # Imported here so that the slow import runs while kubectl starts.
         from tolerate.clients.kube import Api, SocketPool

@@ -29,13 +29,14 @@ finally:
 class ProxyProcess:
     """It listens on `socket` after `start` and `wait_until_serving`, and must be closed."""
 
-    def __init__(self, command: list[str], *, new_session: bool) -> None:
+    def __init__(self, command: list[str], environment: dict[str, str], *, new_session: bool) -> None:
         try:
             folder = Path(tempfile.mkdtemp(prefix="tolerate-"))
         except OSError as error:
             raise _unusable_folder(error.strerror) from error
         self.socket, self._log = folder / "api", folder / "log"
-        self._command, self._new_session = [*command, f"--unix-socket={self.socket}"], new_session
+        self._command = [*command, f"--unix-socket={self.socket}"]
+        self._environment, self._new_session = environment, new_session
         self._proxy: Popen[bytes] | None = None
         self._lock = Lock()
         reader, writer = os.pipe()
@@ -65,6 +66,7 @@ class ProxyProcess:
             try:
                 self._proxy = Popen(
                     self._command,
+                    env=self._environment,
                     stdout=PIPE,
                     stderr=log,
                     start_new_session=self._new_session,

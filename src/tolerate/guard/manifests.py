@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tolerate.analysis.tolerations import toleration_for
+from tolerate.guard.alerts import ALERTS
+from tolerate.guard.api_server import ApiServer
 from tolerate.guard.duty import HOME, Orders
 from tolerate.guard.events import COMPONENT
 from tolerate.guard.server import PORT
@@ -22,9 +24,21 @@ Manifest = dict[str, Any]
 _RBAC = "rbac.authorization.k8s.io"
 _REPAIR = f"{COMPONENT}-repair"
 _LABELS = {"app.kubernetes.io/name": COMPONENT}
+# A node carries these while its pod network is down.
+_NETWORK_TOLERATIONS = [
+    {"key": f"node.kubernetes.io/{condition}", "operator": "Exists", "effect": "NoSchedule"}
+    for condition in ("not-ready", "network-unavailable")
+]
 
 
-def manifests(orders: Orders, image: str) -> list[Manifest]:
+class PodOptions(NamedTuple):
+    image: str
+    # With none, the pod uses the `kubernetes` Service.
+    api_server: ApiServer | None
+    host_network: bool
+
+
+def manifests(orders: Orders, options: PodOptions) -> list[Manifest]:
     watching = _rules(["list", "watch"], IMPACT_KINDS) + _rules(["create"], [Event])
     # A Job's template cannot change. Revisions are read for a change in place.
     repairing = _rules(["get", "patch"], [Pod, *(kind for kind in CONTROLLERS if kind is not Job)])
@@ -36,7 +50,17 @@ def manifests(orders: Orders, image: str) -> list[Manifest]:
         _binding(COMPONENT, None),
         _object(f"{_RBAC}/v1", "ClusterRole", _REPAIR, rules=repairing),
         *(_binding(_REPAIR, namespace) for namespace in places),
-        _deployment(orders, image),
+        _deployment(orders, options),
+    ]
+
+
+def monitoring_manifests() -> list[Manifest]:
+    """For the Prometheus Operator."""
+    version = "monitoring.coreos.com/v1"
+    scraping = {"selector": {"matchLabels": _LABELS}, "podMetricsEndpoints": [{"port": "metrics"}]}
+    return [
+        _object(version, "PodMonitor", COMPONENT, HOME, spec=scraping),
+        _object(version, "PrometheusRule", COMPONENT, HOME, spec={"groups": [{"name": COMPONENT, "rules": ALERTS}]}),
     ]
 
 
@@ -63,7 +87,7 @@ def _binding(role: str, namespace: str | None) -> Manifest:
     )
 
 
-def _arguments(orders: Orders) -> list[str]:
+def _arguments(orders: Orders, api_server: ApiServer | None) -> list[str]:
     return [
         "guard",
         *(taint.argument for taint in orders.taints),
@@ -72,15 +96,16 @@ def _arguments(orders: Orders) -> list[str]:
         *([f"--selector={orders.selector}"] if orders.selector else []),
         *(f"--node={name}" for name in orders.nodes),
         *(f"--exclude={ref}" for ref in orders.exclude),
+        *([f"--api-server={api_server}"] if api_server else []),
         f"--listen=[$(POD_IP)]:{PORT}",
     ]
 
 
-def _deployment(orders: Orders, image: str) -> Manifest:
+def _deployment(orders: Orders, options: PodOptions) -> Manifest:
     container = {
         "name": "guard",
-        "image": image,
-        "args": _arguments(orders),
+        "image": options.image,
+        "args": _arguments(orders, options.api_server),
         "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
         "ports": [{"name": "metrics", "containerPort": PORT}],
         "livenessProbe": {"httpGet": {"path": "/healthz", "port": "metrics"}, "timeoutSeconds": 5},
@@ -94,13 +119,15 @@ def _deployment(orders: Orders, image: str) -> Manifest:
         },
         "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
     }
+    tolerations = [msgspec.to_builtins(toleration_for(taint)) for taint in orders.taints]
     pod = {
         "serviceAccountName": COMPONENT,
         "priorityClassName": "system-cluster-critical",
-        # It finds the API server by address, and must start while cluster DNS is down.
+        # It must start while cluster DNS and the pod network are down, since it may have to repair them.
         "dnsPolicy": "Default",
+        "hostNetwork": options.host_network,
         "nodeSelector": {OS: "linux"},
-        "tolerations": [msgspec.to_builtins(toleration_for(taint)) for taint in orders.taints],
+        "tolerations": tolerations + _NETWORK_TOLERATIONS if options.host_network else tolerations,
         "securityContext": {"runAsNonRoot": True, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
         # Time to finish a change in place.
         "terminationGracePeriodSeconds": 60,
@@ -108,5 +135,7 @@ def _deployment(orders: Orders, image: str) -> Manifest:
         "volumes": [{"name": "tmp", "emptyDir": {}}],
     }
     template = {"metadata": {"labels": _LABELS}, "spec": pod}
-    spec = {"replicas": 1, "selector": {"matchLabels": _LABELS}, "template": template}
+    # The old pod holds its node's port, and the new one may have no other node.
+    strategy = {"rollingUpdate": {"maxUnavailable": 1}}
+    spec = {"replicas": 1, "strategy": strategy, "selector": {"matchLabels": _LABELS}, "template": template}
     return _object("apps/v1", "Deployment", COMPONENT, HOME, spec=spec)
