@@ -30,9 +30,11 @@ class RealCluster:
         """No lock, no guard, healthy system workloads that do not tolerate the lock, and a slow kube-proxy."""
         if self._used:
             self.on_each_node("rm", "-f", _SLOW_START)
-            self.kubectl("delete", "daemonsets,deployments", "--all")
-            self.kubectl("delete", "replicasets,controllerrevisions,events", "--all")
-            self.kubectl("delete", "pods", "--all", "--grace-period=1")
+            self.kubectl("delete", "daemonsets,deployments,replicasets,controllerrevisions", "--all", "--wait=false")
+            self.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false")
+            self.wait_for("the old pods to go", lambda: not self.list("pods"))
+            # In one request: kubectl would send five a second.
+            self.kubectl("delete", "--raw=/api/v1/namespaces/kube-system/events")
             self.kubectl("taint", "nodes", "--all", "--overwrite", LOCK)
             self.kubectl("taint", "nodes", "--all", f"{LOCK}-")
             self._apply("system.yaml")

@@ -2,13 +2,12 @@
 
 import os
 import secrets
-import sys
 from pathlib import Path
 from threading import Thread
 
 from tests.nodes.harness import layout
 from tests.nodes.harness.cgroups import Cgroup
-from tests.nodes.harness.commands import run, start, succeeds, wait_for
+from tests.nodes.harness.commands import run, start, stay, succeeds, wait_for
 from tests.nodes.harness.isolation import isolate_cluster, unshared
 from tests.nodes.harness.layout import API_SERVER, NODES
 from tolerate.sandbox.certificate import write_certificate
@@ -85,8 +84,7 @@ def main():
     for node in NODES:
         start_node(node)
     start_control_plane()
-    pid, _ = os.wait()
-    sys.exit(f"Process {pid}, a node or a part of the control plane, has ended.")
+    stay()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from tests.nodes.harness import layout
-from tests.nodes.harness.commands import run, start, succeeds, wait_for
+from tests.nodes.harness.commands import run, start, stay, succeeds, wait_for
 from tests.nodes.harness.isolation import isolate_node
 from tests.nodes.harness.layout import NODES
 
@@ -77,7 +77,7 @@ def start_kubelet(node):
     config.write_text(json.dumps(KUBELET))
     wait_for("the API server", layout.API_SERVER_READY.exists)
     flags = {"config": config, "kubeconfig": layout.kubeconfig_of(node.name).absolute(), "node-ip": node.address}
-    return start(f"{node.name}-kubelet", ["kubelet"], flags)
+    start(f"{node.name}-kubelet", ["kubelet"], flags)
 
 
 def main(name):
@@ -87,11 +87,8 @@ def main(name):
     join_network(node)
     describe_pod_network(node)
     start_containerd(node)
-    kubelet = start_kubelet(node)
-    # Process 1 inherits every container's shim.
-    while os.wait()[0] != kubelet.pid:
-        pass
-    sys.exit("The kubelet has ended.")
+    start_kubelet(node)
+    stay()
 
 
 if __name__ == "__main__":

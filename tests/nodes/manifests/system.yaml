@@ -64,7 +64,7 @@ items:
           - --oom-score-adj=0
           - --cluster-cidr=10.244.0.0/16
           - --proxy-mode=iptables
-          env:
+          env: &api-server
           - {name: KUBERNETES_SERVICE_HOST, value: 10.200.0.1}
           - {name: KUBERNETES_SERVICE_PORT, value: "6443"}
           volumeMounts: [{name: xtables, mountPath: /run/xtables.lock}]
@@ -124,6 +124,8 @@ items:
         - name: coredns
           image: localhost/coredns:test
           args: [-conf, /config/Corefile]
+          # If it dialled the cluster IP before kube-proxy was up, it would wait 30 s to try again.
+          env: *api-server
           ports: [{protocol: UDP, containerPort: 53}, {protocol: TCP, containerPort: 53}]
           readinessProbe: {periodSeconds: 1, timeoutSeconds: 5, httpGet: {port: 8181, path: /ready}}
           volumeMounts: [{name: corefile, mountPath: /config}]
