@@ -11,7 +11,7 @@ def answers(tolerate, command, saved, *flags):
     """But for the suggested commands, which say where to read from."""
 
     def without_commands(value):
-        return {key: inner for key, inner in value.items() if key not in ("command", "nextCommand")}
+        return {key: inner for key, inner in value.items() if key not in ("command", "nextCommand", "source")}
 
     results = [tolerate(*command, "-o", "json", *source) for source in (flags, ("-f", saved))]
     return [(result.code, json.loads(result.stdout, object_hook=without_commands)) for result in results]

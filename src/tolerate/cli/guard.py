@@ -2,7 +2,6 @@ import gc
 import logging
 import os
 import re
-import signal
 import sys
 import time
 from threading import Event
@@ -10,6 +9,7 @@ from threading import Event
 import click
 
 from tolerate.cli.options import node_options, taints_argument
+from tolerate.cli.signals import stopping_on_signals
 from tolerate.cli.source import Source, connection_options
 from tolerate.clients.proxy import Connection
 from tolerate.guard.api_server import ApiServer, api_server_in_kubeconfig, parse_api_server, preferring
@@ -33,7 +33,7 @@ def _address(text: str) -> tuple[str, int]:
 
 def _namespace(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
-        raise click.BadParameter(f"{text!r} is not a namespace's name. Give -n once for each.")
+        raise click.BadParameter(f"{text!r} is not a namespace's name. Give the flag once for each.")
     return text
 
 
@@ -50,6 +50,12 @@ def _full_ref(text: str) -> Ref:
     return ref
 
 
+def _included(text: str) -> Ref:
+    """Its namespace is no pattern, or a tenant could make one that matches."""
+    _namespace((ref := _full_ref(text)).namespace)
+    return ref
+
+
 @click.command("guard")
 @taints_argument()
 @node_options
@@ -57,7 +63,10 @@ def _full_ref(text: str) -> Ref:
     "-n", "--namespace", "namespaces", multiple=True, type=_namespace, metavar="NAME", help="Guard this namespace too."
 )
 @click.option("--confined", is_flag=True, help="Guard only kube-system and the namespaces named with -n.")
-@click.option("--exclude", multiple=True, type=_full_ref, metavar="REF", help="Never change this workload.")
+@click.option("--exclude", multiple=True, type=_full_ref, metavar="REF", help="Never change these. Takes a pattern.")
+@click.option(
+    "--include", multiple=True, type=_included, metavar="REF", help="Guard these too, though nothing vouches for them."
+)
 @click.option("--listen", type=_address, metavar="[HOST:]PORT", help="Metrics and health. [default: 127.0.0.1:9797]")
 @click.option("--manifests", is_flag=True, help="Print the guard's Deployment and RBAC, and contact nothing.")
 @click.option("--image", help="The guard's image, for --manifests.")
@@ -77,6 +86,7 @@ def command(
     namespaces: tuple[str, ...],
     confined: bool,
     exclude: tuple[Ref, ...],
+    include: tuple[Ref, ...],
     listen: tuple[str, int] | None,
     manifests: bool,
     image: str | None,
@@ -87,8 +97,8 @@ def command(
 ) -> None:
     """Put back the tolerations that upgrades strip, and write an Event naming the taint behind each eviction.
 
-    It changes only system workloads: in kube-system, in the namespaces where one tolerates the taint by its key
-    when the guard starts, and in those named with -n. It runs until it is stopped.
+    It restarts no pod, and changes only system workloads that something vouches for: in kube-system, in the
+    namespaces where one tolerates the taint by its key when the guard starts, and in those named with -n.
 
     \b
     Examples:
@@ -97,7 +107,7 @@ def command(
     """
     if selector is not None:
         parse_selector(selector)
-    orders = Orders(taints, namespaces, confined, selector, nodes, exclude)
+    orders = Orders(taints, namespaces, confined, selector, nodes, exclude, include)
     if manifests:
         _print_manifests(orders, image, api_server or source.connection, pod_network, monitoring)
         return
@@ -106,7 +116,8 @@ def command(
     _log_to_stderr()
     if isinstance(api_server, ApiServer):
         source.connection = preferring(api_server, _in_cluster(source.connection))
-    stop = _stop_on_signals()
+    stop = Event()
+    click.get_current_context().with_resource(stopping_on_signals(stop))
     source.writes = True
     api = source.api
     from tolerate.guard.service import guard
@@ -151,19 +162,6 @@ def _in_cluster(connection: Connection) -> Connection:
     if "KUBERNETES_SERVICE_HOST" not in os.environ or os.environ.get("KUBECONFIG") or connection.flags:
         raise InputError("--api-server is for --manifests, or for a guard that logs in as its pod's ServiceAccount.")
     return connection
-
-
-def _stop_on_signals() -> Event:
-    """The first signal lets the repairs under way finish. The second ends the program."""
-    stop = Event()
-
-    def handle(number: int, _frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        stop.set()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handle)
-    return stop
 
 
 def _log_to_stderr() -> None:

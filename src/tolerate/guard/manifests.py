@@ -15,7 +15,7 @@ from tolerate.guard.server import PORT
 from tolerate.model.base import Object
 from tolerate.model.controllers import CONTROLLERS, ControllerRevision, Job
 from tolerate.model.events import Event
-from tolerate.model.kinds import IMPACT_KINDS
+from tolerate.model.kinds import FIX_KINDS
 from tolerate.model.labels import OS
 from tolerate.model.pods import Pod
 
@@ -39,11 +39,11 @@ class PodOptions(NamedTuple):
 
 
 def manifests(orders: Orders, options: PodOptions) -> list[Manifest]:
-    watching = _rules(["list", "watch"], IMPACT_KINDS) + _rules(["create"], [Event])
+    watching = _rules(["list", "watch"], FIX_KINDS) + _rules(["create"], [Event])
     # A Job's template cannot change. Revisions are read for a change in place.
     repairing = _rules(["get", "patch"], [Pod, *(kind for kind in CONTROLLERS if kind is not Job)])
     repairing += _rules(["get"], [Job]) + _rules(["get", "list"], [ControllerRevision])
-    places = dict.fromkeys((HOME, *orders.namespaces)) if orders.confined else [None]
+    places = orders.homes if orders.confined else [None]
     return [
         _object("v1", "ServiceAccount", COMPONENT, HOME),
         _object(f"{_RBAC}/v1", "ClusterRole", COMPONENT, rules=watching),
@@ -96,6 +96,7 @@ def _arguments(orders: Orders, api_server: ApiServer | None) -> list[str]:
         *([f"--selector={orders.selector}"] if orders.selector else []),
         *(f"--node={name}" for name in orders.nodes),
         *(f"--exclude={ref}" for ref in orders.exclude),
+        *(f"--include={ref}" for ref in orders.include),
         *([f"--api-server={api_server}"] if api_server else []),
         f"--listen=[$(POD_IP)]:{PORT}",
     ]
