@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tolerate.analysis.roles import Roles
 from tolerate.model.base import Ref
+from tolerate.model.commands import Operand, command, option
 from tolerate.model.controllers import Deployment, ReplicaSet, StatefulSet
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.labels import HOSTNAME
@@ -25,7 +26,7 @@ def has_replicas(workload: Workload) -> bool:
 
 
 def spread_command(ref: Ref, key: str = HOSTNAME) -> str:
-    return f"tolerate spread {ref}" + ("" if key == HOSTNAME else f" --across {key}")
+    return command("tolerate", "spread", Operand(ref), *(() if key == HOSTNAME else option("--across", key)))
 
 
 def terms_of(affinity: PodAffinity | None) -> list[PodAffinityTerm]:

@@ -1,4 +1,3 @@
-import shlex
 import signal
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import click
 import msgspec
 
 from tolerate.analysis.roles import roles_of
+from tolerate.model import commands
 from tolerate.model.base import Ref
 from tolerate.model.errors import TolerateError
 from tolerate.model.kinds import IMPACT_KINDS
@@ -41,8 +41,8 @@ def command(keep: bool) -> None:
         _lock_and_compare(box)
         if keep:
             _heading("The cluster is still up. In another terminal:")
-            click.echo(f"export KUBECONFIG={shlex.quote(str(box.kubeconfig))}")
-            click.echo(f'export PATH={shlex.quote(str(box.kubectl.parent))}:"$PATH"')
+            click.echo(f"export KUBECONFIG={commands.command(box.kubeconfig)}")
+            click.echo(f'export PATH={commands.command(box.kubectl.parent)}:"$PATH"')
             click.echo("Press Ctrl-C here to take it down.")
             with suppress(KeyboardInterrupt):
                 signal.pause()
@@ -53,7 +53,7 @@ def _heading(text: str) -> None:
 
 
 def _run(box: Sandbox, *arguments: str, expected: int) -> None:
-    _heading(shlex.join(["tolerate", *arguments]))
+    _heading(commands.command("tolerate", *arguments))
     env = environ | {"KUBECONFIG": str(box.kubeconfig), "PATH": f"{box.kubectl.parent}{pathsep}{environ['PATH']}"}
     code = subprocess.run([sys.executable, "-m", "tolerate", *arguments], env=env).returncode
     if code != expected:
@@ -64,7 +64,7 @@ def _lock_and_compare(box: Sandbox) -> None:
     """Let the real controllers answer: which of the same pods are still there under the taint?"""
     nodes = compute_nodes()
     before = read_cluster(box.api, IMPACT_KINDS)
-    _heading(f"kubectl taint nodes {' '.join(nodes)} {LOCK}")
+    _heading(commands.command("kubectl", "taint", "nodes", *nodes, LOCK))
     box.taint(nodes, msgspec.to_builtins(LOCK))
     box.settle()
     running = {pod.metadata.uid for pod in read_cluster(box.api, IMPACT_KINDS).pods if pod.ready}

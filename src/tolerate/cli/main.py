@@ -50,8 +50,9 @@ class Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # kubectl takes `-o=json`, where click would read the value as "=json".
-        split = (word.split("=", 1) if re.match("-[a-z]=", word) else [word] for word in args)
-        return super().parse_args(ctx, [part for parts in split for part in parts])
+        end = args.index("--") if "--" in args else len(args)
+        split = (word.split("=", 1) if re.match("-[a-z]=", word) else [word] for word in args[:end])
+        return super().parse_args(ctx, [part for parts in split for part in parts] + args[end:])
 
     def invoke(self, ctx: click.Context) -> None:
         ctx.color = False if os.environ.get("NO_COLOR") else None

@@ -1,6 +1,5 @@
 """Configuration values for each EKS add-on."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from tolerate.analysis.addons import addon_of, merged
 from tolerate.export.entries import Context, Entry, File
 from tolerate.export.spelling import as_yaml
 from tolerate.model.addons import Addon, Values
+from tolerate.model.commands import command
 
 MERGE_FIRST = (
     "EKS replaces an add-on's values whole, so these must be merged with its current ones first; --eks does that."
@@ -68,6 +68,6 @@ def _file(found: AddonValues, context: Context) -> File:
     words += ["--resolve-conflicts", "PRESERVE", "--configuration-values", f"file://{context.path(name)}"]
     if current is None:
         how = f"{MERGE_FIRST} If the add-on has a role, pass --service-account-role-arn too, or it is dropped."
-        return File(name, as_yaml(values), entries, how, shlex.join(words))
+        return File(name, as_yaml(values), entries, how, command(*words))
     words += ["--service-account-role-arn", current.role_arn] if current.role_arn else []
-    return File(name, as_yaml(values), entries, LOOK_FOR_SECRETS, shlex.join(words), private=True)
+    return File(name, as_yaml(values), entries, LOOK_FOR_SECRETS, command(*words), private=True)

@@ -1,6 +1,5 @@
 """A values file for each Helm release."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from tolerate.export.entries import Context, Document, Entry, File, name_part
 from tolerate.export.releases import Release, chart_of, place_of
 from tolerate.export.spelling import as_yaml
 from tolerate.model.base import plain
+from tolerate.model.commands import Operand, command, option
 from tolerate.model.record import read_record
 
 # Where the values go when a controller runs Helm.
@@ -87,7 +87,8 @@ def _file(found: ReleaseValues, context: Context) -> File:
     if how := _KEPT_IN.get(entries[0].owner.tool):
         return File(name, as_yaml(values), entries, how + umbrella_caveat(release))
     chart, version = release.chart or ("CHART", "")
-    words = ["helm", "upgrade", release.name, f"REPO/{chart}", "--version", version or "VERSION"]
-    words += ["--namespace", release.namespace, "--reuse-values", "-f", context.path(name)]
+    words = ["helm", "upgrade", Operand(release.name), Operand(f"REPO/{chart}")]
+    words += [*option("--version", version or "VERSION"), *option("--namespace", release.namespace)]
+    words += ["--reuse-values", "-f", context.path(name)]
     how = "Keep it with the release's values and pass it last at every upgrade. Fill in the words in capitals."
-    return File(name, as_yaml(values), entries, how + umbrella_caveat(release), shlex.join(words))
+    return File(name, as_yaml(values), entries, how + umbrella_caveat(release), command(*words))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tolerate.export.entries import Context, Document, Entry, File
 from tolerate.export.spelling import Block, as_yaml
+from tolerate.model.commands import command
 
 
 def obstacle(entry: Entry, context: Context) -> str | None:
@@ -26,8 +27,10 @@ def files(entries: Sequence[Entry], context: Context) -> list[File]:
     )
     # kustomize says nothing when a patch matches no object, so the result is worth a look.
     taints = dict.fromkeys(taint.argument for entry in entries for taint in entry.taints)
-    command = "kustomize build OVERLAY" + (f" | tolerate check {' '.join(taints)} -f -" if taints else "")
-    return [File("kustomization.yaml", as_yaml(component), entries, how, command)]
+    build = command("kustomize", "build", "OVERLAY")
+    if taints:
+        build += f" | {command('tolerate', 'check', *taints, '-f', '-')}"
+    return [File("kustomization.yaml", as_yaml(component), entries, how, build)]
 
 
 def _patch(entry: Entry, unique: bool) -> Document:

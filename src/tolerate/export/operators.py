@@ -1,6 +1,7 @@
 """Where an operator's custom resource sets the pod spec of a workload that it makes."""
 
 from tolerate.model.base import Ref
+from tolerate.model.commands import Operand, command
 from tolerate.model.record import PodField
 
 _POD_SPEC = "spec.template.spec"
@@ -32,4 +33,5 @@ def where_to_set(resource: str, workload: Ref, field: PodField) -> str:
     for ending, holder in _HOLDERS.get(kind, {}).items():
         if workload.name.endswith(ending):
             return f"set {holder}.{field} in {resource}"
-    return f"set the {field} in {resource} (kubectl explain {kind} --recursive shows where)"
+    explain = command("kubectl", "explain", Operand(kind), "--recursive")
+    return f"set the {field} in {resource} ({explain} shows where)"

@@ -1,11 +1,11 @@
 """The admission policy and its binding."""
 
-import shlex
 from collections.abc import Sequence
 
 from tolerate.analysis.planning.policy import GROUP, policy_manifests, policy_name
 from tolerate.export.entries import Context, Entry, File
 from tolerate.export.spelling import as_yaml
+from tolerate.model.commands import command
 from tolerate.model.controllers import Job, ReplicaSet
 from tolerate.model.policies import StoredPolicy
 from tolerate.model.taints import Taint
@@ -35,8 +35,8 @@ def _file(taint: Taint, entries: Sequence[Entry], context: Context) -> File:
     listed = stored.listed if stored else frozenset()
     refs = listed | {entry.workload.ref for entry in covered}
     manifests = policy_manifests(taint, refs, stored.api_version if stored else _ASSUMED_VERSION)
-    command = shlex.join(["kubectl", "apply", "-f", context.path(f"{name}.policy.yaml")])
-    return File(f"{name}.policy.yaml", as_yaml(*manifests), covered, _how(stored), command, also=listed)
+    apply = command("kubectl", "apply", "-f", context.path(f"{name}.policy.yaml"))
+    return File(f"{name}.policy.yaml", as_yaml(*manifests), covered, _how(stored), apply, also=listed)
 
 
 def _how(stored: StoredPolicy | None) -> str:

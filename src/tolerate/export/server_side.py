@@ -1,10 +1,10 @@
 """Partial manifests for `kubectl apply --server-side`."""
 
-import shlex
 from collections.abc import Sequence
 
 from tolerate.export.entries import Context, Document, Entry, File, nested
 from tolerate.export.spelling import as_yaml
+from tolerate.model.commands import command
 from tolerate.model.controllers import Job
 
 
@@ -21,8 +21,8 @@ def files(entries: Sequence[Entry], context: Context) -> list[File]:
         "Keep this field manager: under the owner's name, the apply would remove the owner's other fields. "
         f"An owner that applies other {field} server-side must then force conflicts."
     )
-    command = shlex.join(["kubectl", "apply", *flags, "-f", context.path(name)])
-    return [File(name, as_yaml(*map(partial_manifest, entries)), entries, how + namespace_caveat(entries), command)]
+    apply = command("kubectl", "apply", *flags, "-f", context.path(name))
+    return [File(name, as_yaml(*map(partial_manifest, entries)), entries, how + namespace_caveat(entries), apply)]
 
 
 def partial_manifest(entry: Entry) -> Document:

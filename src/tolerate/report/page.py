@@ -13,7 +13,7 @@ from tolerate.model.findings import SEVERITIES, Finding
 from tolerate.model.impacts import CheckReport
 from tolerate.model.wording import count
 from tolerate.report.heat import WORST_FIRST, Heat, HeatMap, HeatRow
-from tolerate.report.text import harmless, verdict_colour
+from tolerate.report.text import harmless, harmless_command, verdict_colour
 
 _MOST_ROWS = 1000
 _SHADES = 3
@@ -148,7 +148,7 @@ def _finding(finding: Finding) -> Markup:
         tag("p", finding.message),
         tag("ul", (tag("li", item) for item in finding.evidence)) if finding.evidence else (),
         tag("p", tag("b", "Remedy: "), remedy.text),
-        tag("p", tag("code", remedy.command)) if remedy.command else (),
+        tag("p", tag("code", harmless_command(remedy.command))) if remedy.command else (),
         data_severity=finding.severity,
         data_code=finding.code,
     )

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from tolerate.model.base import Ref
 from tolerate.model.findings import Finding, Report
 from tolerate.model.snapshot import Place, Snapshot
-from tolerate.report.text import harmless
+from tolerate.report.text import harmless, harmless_command
 from tolerate.sources.files import locate
 
 _LEVELS = {"error": "error", "warning": "warning", "info": "note"}
@@ -53,7 +53,8 @@ def _result(finding: Finding, place: Place | None) -> dict[str, Any]:
             "region": {"startLine": place.line},
         }
     remedy = finding.remedy
-    lines = [f"{finding.subject}: {finding.message}", *finding.evidence, remedy.text, remedy.command]
+    command = remedy.command and harmless_command(remedy.command)
+    lines = [f"{finding.subject}: {finding.message}", *finding.evidence, remedy.text, command]
     return {
         "ruleId": finding.code,
         "level": _LEVELS[finding.severity],

@@ -15,6 +15,7 @@ WIDTH = 100
 _FINDING_LINES = 140
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 
 def harmless(text: str) -> str:
@@ -38,10 +39,25 @@ def wrap(
     return [click.style(line, fg=colour, bold=bold or None) for line in lines] if colour or bold else lines
 
 
+def harmless_command(text: str) -> str:
+    """On one line, with the same arguments: a quoted part that holds a control character is spelt as `$'...'`."""
+
+    def respelt(quoted: re.Match[str]) -> str:
+        if not _CONTROL.search(quoted[0]):
+            return quoted[0]
+        return "$" + _CONTROL.sub(_as_octal, quoted[0].replace("\\", "\\\\"))
+
+    return harmless(_QUOTED.sub(respelt, text))
+
+
+def _as_octal(found: re.Match[str]) -> str:
+    return "".join(f"\\{byte:03o}" for byte in found[0].encode(errors="surrogateescape"))
+
+
 def command(text: str, first: str) -> list[str]:
     """A command that still runs when it is pasted, however it had to be broken."""
     lines = [first.rstrip(" ") if first.strip() else first[:-1]]
-    for word in re.findall(r"(?:'[^']*'|\"[^\"]*\"|\S)+", harmless(text)):
+    for word in re.findall(rf"(?:{_QUOTED.pattern}|\S)+", harmless_command(text)):
         if len(lines[-1]) + len(word) + 3 > WIDTH and lines[-1].strip():
             lines[-1] += " \\"
             lines.append("     ")

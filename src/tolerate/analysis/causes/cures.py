@@ -1,7 +1,6 @@
 """Remedies that several causes share, and the judgement of when a toleration is the right one."""
 
 import re
-import shlex
 from collections.abc import Collection
 from functools import lru_cache
 
@@ -14,6 +13,7 @@ from tolerate.analysis.impact.scenario import Scenario
 from tolerate.analysis.owners import owner_of
 from tolerate.analysis.tolerations import is_transient, toleration_for
 from tolerate.model.base import Ref
+from tolerate.model.commands import Operand, command, option
 from tolerate.model.findings import Remedy
 from tolerate.model.pods import PodSpec
 from tolerate.model.taints import Taint
@@ -38,7 +38,7 @@ def tolerate(case: Case, workload: Workload, taints: Collection[Taint], conditio
         return Remedy("tolerate", ref, text)
     flags = case.scenario.flags if set(taints) <= set(case.scenario.taints) else ()
     scenario = Scenario(dict.fromkeys(taints, frozenset()), flags=flags)
-    return Remedy("tolerate", ref, text, scenario.command("fix", "--only", ref))
+    return Remedy("tolerate", ref, text, scenario.command("fix", *option("--only", ref)))
 
 
 def follows(subject: str, cause: object) -> Remedy:
@@ -47,7 +47,7 @@ def follows(subject: str, cause: object) -> Remedy:
 
 def kubectl(verb: str, ref: Ref, *more: str) -> str:
     target = ref.name if verb in ("logs", "uncordon") else f"{ref.kind.lower()}/{ref.name}"
-    return shlex.join(["kubectl", verb, target, *(("-n", ref.namespace) if ref.namespace else ()), *more])
+    return command("kubectl", verb, Operand(target), *(("-n", ref.namespace) if ref.namespace else ()), *more)
 
 
 def may_tolerate(case: Case, workload: Workload, spec: PodSpec, taint: Taint) -> bool:

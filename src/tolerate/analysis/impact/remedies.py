@@ -1,12 +1,12 @@
 """The cure for a workload that a scenario hurts. A toleration is the right one less often than it seems."""
 
-import shlex
 from collections.abc import Iterable
 
 from tolerate.analysis.impact.fate import Fate
 from tolerate.analysis.impact.forecast import Forecast
 from tolerate.analysis.roles import is_karpenter
 from tolerate.analysis.tolerations import is_transient
+from tolerate.model.commands import Operand, command, option
 from tolerate.model.findings import Remedy
 from tolerate.model.taints import PREFER_NO_SCHEDULE, Taint
 from tolerate.model.wording import some
@@ -26,8 +26,8 @@ _BY_RULE = {
 
 def tolerate_remedy(ref: str, taints: Iterable[Taint]) -> Remedy:
     barring = [taint for taint in taints if taint.effect != PREFER_NO_SCHEDULE]
-    command = shlex.join(["tolerate", "fix", *(taint.argument for taint in barring), "--only", ref])
-    return Remedy("tolerate", ref, f"Tolerate {some(barring)}.", command)
+    fix = command("tolerate", "fix", *(Operand(taint.argument) for taint in barring), *option("--only", ref))
+    return Remedy("tolerate", ref, f"Tolerate {some(barring)}.", fix)
 
 
 def remedy_for(forecast: Forecast, fate: Fate) -> Remedy:

@@ -1,6 +1,5 @@
 """The change to the nodes that a command is asked about: taints, nodes taken away, and pools brought in."""
 
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from tolerate.analysis.impact.pool_nodes import nodes_of
 from tolerate.analysis.sunk import compute_nodes
 from tolerate.model.base import Ref
+from tolerate.model.commands import Operand, command
 from tolerate.model.errors import InputError
 from tolerate.model.labels import ARCH, EKSCTL_GROUP, NODE_GROUP, NODESET_LABEL, ZONE
 from tolerate.model.nodes import Node, NodeTaint
@@ -67,7 +67,7 @@ class Scenario:
         return "the lock" if self.taints == (LOCK,) else "the taint"
 
     def command(self, verb: str, *more: str) -> str:
-        return shlex.join(["tolerate", verb, *(taint.argument for taint in self.taints), *self.flags, *more])
+        return command("tolerate", verb, *(Operand(taint.argument) for taint in self.taints), *self.flags, *more)
 
     def applied_to(self, nodes: Iterable[Node]) -> list[Node]:
         after = (node for node in (*nodes, *self.added) if node.name not in self.removed)

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from tolerate.analysis.roles import is_cluster_dns
 from tolerate.analysis.services import Hook, Services
+from tolerate.model.commands import why_command
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.pods import Pod
 from tolerate.model.services import (
@@ -95,7 +96,7 @@ class Endpoints:
     def _finding(self, reference: ServiceReference, loss: str) -> Finding:
         subject, backends = _ref(reference), self._backends(reference)
         if backends:
-            remedy = Remedy("investigate", backends[0], f"Bring back {backends[0]}.", f"tolerate why {backends[0]}")
+            remedy = Remedy("investigate", backends[0], f"Bring back {backends[0]}.", why_command(backends[0]))
         else:
             remedy = Remedy("install", subject, "Install what should answer it, or remove what calls it.")
         message = f"It {self._fault(reference)}, so {loss}."

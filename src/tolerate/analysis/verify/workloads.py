@@ -12,6 +12,7 @@ from tolerate.analysis.roles import CSI_NODE, POD_NETWORK, SERVICE_ROUTING
 from tolerate.analysis.sunk import always_needed
 from tolerate.analysis.tolerations import tolerating
 from tolerate.model.base import Object, condition
+from tolerate.model.commands import why_command
 from tolerate.model.controllers import DaemonSet, Deployment, ReplicaSet, StatefulSet
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.kinds import ROLE_KINDS
@@ -150,7 +151,7 @@ def _not_ready(workload: Workload, problem: str) -> Finding:
         subject=ref,
         message=f"It {problem}.",
         evidence=tuple(f"{pod.name}: {_obstacle(pod)}" for pod in waiting[:3]),
-        remedy=Remedy("investigate", ref, "Find out what holds its pods back.", f"tolerate why {ref}"),
+        remedy=Remedy("investigate", ref, "Find out what holds its pods back.", why_command(ref)),
     )
 
 
