@@ -18,14 +18,15 @@ from tolerate.model.base import Annotations, Metadata, Object
 from tolerate.model.controllers import Controller, ControllerRevision, RevisionData, RevisionSpec
 from tolerate.model.events import Event
 from tolerate.model.karpenter import NodePool
+from tolerate.model.messages import REMOVED, understood, with_signs
+from tolerate.model.nodes import Node
 from tolerate.model.pods import Container, Pod, PodSpec, PodStatus, StateDetail, Template, Volume
 from tolerate.model.record import VERSION, RecordError, read_record
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.storage import PersistentVolume
 
-REMOVED = "(removed)"
-
-# The Events that reports quote. Others, such as a failed probe's or hook's, can repeat a command or its output.
+# The Events of which reports quote what is understood.
+# Others, such as a failed probe's or hook's, can repeat a command or its output.
 _QUOTED_REASONS = frozenset(
     {
         *("Scheduled", "FailedScheduling", "Nominated", "NotTriggerScaleUp", "TriggeredScaleUp", "FailedScaleUp"),
@@ -61,14 +62,17 @@ class _Redactor:
         if isinstance(item, Pod):
             changes |= {"spec": self._pod_spec(item.spec), "status": self._status(item.status)}
         elif isinstance(item, Controller):
-            changes["spec"] = self._controller_spec(item.spec)
+            changes |= {"spec": self._controller_spec(item.spec), "status": _with_conditions_understood(item.status)}
+        elif isinstance(item, Node):
+            changes["status"] = _with_conditions_understood(item.status)
         elif isinstance(item, ControllerRevision):
             spec = PodSpec(tolerations=item.data.spec.template.spec.tolerations)
             changes["data"] = RevisionData(RevisionSpec(Template(spec=spec)))
         elif isinstance(item, NodePool):
             changes["spec"] = replace(item.spec, template=_without_notes(item.spec.template))
-        elif isinstance(item, Event) and item.reason not in _QUOTED_REASONS and not is_removal(item):
-            changes["message"] = self._complaint(item.message)
+        elif isinstance(item, Event):
+            quoted = item.reason in _QUOTED_REASONS or is_removal(item)
+            changes["message"] = self._quoted(item) if quoted else self._complaint(item.message)
         return replace(item, **changes)
 
     def _controller_spec(self, spec: Any) -> Any:
@@ -97,7 +101,11 @@ class _Redactor:
     def _status(self, status: PodStatus) -> PodStatus:
         return replace(
             status,
-            conditions=tuple(c if c.type in _QUOTED_CONDITIONS else replace(c, message="") for c in status.conditions),
+            message=understood(status.message),
+            conditions=tuple(
+                replace(each, message=understood(each.message) if each.type in _QUOTED_CONDITIONS else "")
+                for each in status.conditions
+            ),
             container_statuses=tuple(map(self._container_status, status.container_statuses)),
             init_container_statuses=tuple(map(self._container_status, status.init_container_statuses)),
         )
@@ -112,14 +120,22 @@ class _Redactor:
     def _detail(self, detail: StateDetail | None) -> StateDetail | None:
         return detail and replace(detail, message=self._complaint(detail.message))
 
+    def _quoted(self, event: Event) -> str:
+        shown = understood(event.message)
+        if event.type == "Normal" or REMOVED not in shown:
+            return shown
+        kept = self._signs_in_message(shown)
+        return with_signs(shown, (sign for sign in self._signs_in_message(event.message) if sign not in kept))
+
     def _complaint(self, text: str) -> str:
-        if not text:
-            return ""
+        return text and " ".join([REMOVED, *self._signs_in_message(text)])
+
+    def _signs_in_message(self, text: str) -> list[str]:
         quoted = [found[0] for phrase in _QUOTED_PHRASES if (found := phrase.search(text))]
         fixed = [found.expand(words) for phrase, words in _STAND_INS.items() if (found := phrase.search(text))]
         agents = sorted(self._agents.intersection(re.findall(r"[\w-]+", text)))
         # A webhook's name runs up to the next quote.
-        return " ".join([REMOVED, *(f'{phrase}"' if '"' in phrase else phrase for phrase in quoted), *fixed, *agents])
+        return [*(f'{phrase}"' if phrase.count('"') == 1 else phrase for phrase in quoted), *fixed, *agents]
 
 
 def _agent_words(snapshot: Snapshot) -> Iterator[str]:
@@ -145,8 +161,13 @@ def _served_names(snapshot: Snapshot) -> Iterator[str]:
             yield from (name for name in asked.requests | asked.limits if "/" in name)
     for event in snapshot.all(Event):
         for phrase in (NO_DRIVER, PROVISIONER) if event.reason in _QUOTED_REASONS else ():
-            if found := phrase.search(event.message):
+            if found := phrase.search(understood(event.message)):
                 yield from filter(None, found.groups())
+
+
+def _with_conditions_understood(status: Any) -> Any:
+    conditions = tuple(replace(each, message=understood(each.message)) for each in status.conditions)
+    return replace(status, conditions=conditions)
 
 
 def _without_notes(template: Any) -> Any:

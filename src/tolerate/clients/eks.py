@@ -13,6 +13,7 @@ from tolerate.clients.eks_target import Target
 from tolerate.clients.eks_values import Schema, parse, rewrite, scrubbed
 from tolerate.model.addons import Addon, Issue, Values
 from tolerate.model.errors import InputError, NoAnswerError
+from tolerate.model.messages import without_quoted_part
 
 # The standard mode backs off from throttling, and repeats an update under the same idempotency token.
 _CONFIG = Config(connect_timeout=10, read_timeout=30, retries={"mode": "standard", "total_max_attempts": 5})
@@ -107,4 +108,7 @@ def _update(found: Mapping[str, Any], addon: Addon) -> Update:
 
 
 def _issues(found: Iterable[Mapping[str, Any]], code: str, message: str, values: Values) -> tuple[Issue, ...]:
-    return tuple(Issue(each.get(code, "Unknown"), scrubbed(each.get(message, ""), values)) for each in found)
+    """EKS passes on what admission said of the add-on's objects."""
+    return tuple(
+        Issue(each.get(code, "Unknown"), scrubbed(without_quoted_part(each.get(message, "")), values)) for each in found
+    )

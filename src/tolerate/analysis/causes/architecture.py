@@ -13,9 +13,9 @@ from tolerate.rules.matching import first_match
 
 # What containerd, Docker and CRI-O say on pulling.
 NO_IMAGE = re.compile(
-    r"no match for platform in manifest|no matching manifest for [\w/.]+"
+    r"no match for platform in manifest|no matching manifest for [\w/.]{1,40}"
     r"|no image found in (?:manifest list|image index) for architecture"
-    r"|image operating system \S+ cannot be used on this platform"
+    r"|image operating system \"?\w{1,20}\"? cannot be used on this platform"
 )
 # An image for one platform pulls anywhere, and fails only when it starts.
 NO_START = re.compile("exec format error", re.I)

@@ -20,6 +20,7 @@ from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.errors import InputError
 from tolerate.model.findings import Remedy
 from tolerate.model.karpenter import NodePool
+from tolerate.model.messages import understood
 from tolerate.model.pods import PodSpec
 from tolerate.model.taints import NO_SCHEDULE, Taint
 from tolerate.model.wording import some
@@ -125,7 +126,7 @@ def _pool_is_tainted(case: Case, life: Life, workload: Workload, pools: list[Nod
     offers = {f"NodePool {pool.name}": list(pool.spec.template.spec.taints) for pool in pools}
     # Cluster Autoscaler names only a node group's first obstacle, and taints come before selectors.
     refusal = latest(life.events, "NotTriggerScaleUp")
-    for key, value in _GROUP_TAINT.findall(refusal.message) if refusal else ():
+    for key, value in _GROUP_TAINT.findall(understood(refusal.message)) if refusal else ():
         asked = {word for wish in spec.wishes for word in (wish.key, *wish.values)}
         asked.update(case.scheduler.capacity.asked(life.pod))
         if {key, value} & asked - {"true", ""}:

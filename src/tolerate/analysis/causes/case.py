@@ -24,7 +24,7 @@ from tolerate.rules.nodeindex import NodeIndex, NodeSet, positions
 from tolerate.rules.survey import Survey
 
 LONG_AGO = datetime.fromtimestamp(0, UTC)
-_DELETED = re.compile(r"(?:Deleted pod:|[Dd]elete Pod) (\S+)")
+_DELETED = re.compile(r"(?:Deleted pod:|[Dd]elete Pod) ([a-z0-9.-]+)")
 
 
 class Lead(NamedTuple):

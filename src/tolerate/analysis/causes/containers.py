@@ -11,6 +11,7 @@ from tolerate.analysis.roles import DEVICE_PLUGIN
 from tolerate.model.base import condition
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
+from tolerate.model.messages import understood
 
 _NO_ADDRESSES = re.compile(r"failed to assign an IP address|no IP addresses available|range is full", re.I)
 
@@ -36,7 +37,7 @@ def not_ready(case: Case, life: Life) -> Steps:
     text = "Raise its memory limit: it was killed for exceeding it." if out_of_memory else "Read its logs and Events."
     if crashed and not out_of_memory and life.workload and duty_of(case, life.workload) is DEVICE_PLUGIN:
         text += " If this node has no such device, give it a nodeSelector: a toleration does not confine it."
-    if event and _NO_ADDRESSES.search(event.message):
+    if event and _NO_ADDRESSES.search(understood(event.message)):
         text = "Its node or subnet has run out of IP addresses. Free or add some, or lower the node's maxPods."
     yield Diagnosis(
         code="pod-not-ready",

@@ -21,8 +21,8 @@ from tolerate.rules.admission import daemon_spec
 from tolerate.rules.resources import port_on_host
 from tolerate.rules.volumes import claimed_volumes
 
-NO_ADDRESS = re.compile(r"network is not ready|\bcni\b|(setup|set up) .*network|assign an IP|NetworkPlugin", re.I)
-NO_DRIVER = re.compile(r"driver name (\S+) not found|does not contain driver (\S+)")
+NO_ADDRESS = re.compile(r"network is not ready|\bcni\b|(setup|set up) .{0,200}network|assign an IP|NetworkPlugin", re.I)
+NO_DRIVER = re.compile(r"driver name ([\w.-]{1,63}) not found|does not contain driver ([\w.-]{1,63})")
 NO_CREDENTIALS = re.compile(r"169\.254\.170\.23|169\.254\.169\.254|credential", re.I)
 NO_SECRET = re.compile(r'(secret|configmap) "[^"]+" not found')
 _MOUNT_REASONS = ("FailedMount", "FailedAttachVolume")

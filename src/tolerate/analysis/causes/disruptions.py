@@ -12,6 +12,7 @@ from tolerate.analysis.causes.timers import timers_on
 from tolerate.model.diagnoses import Certainty, Diagnosis
 from tolerate.model.events import Event
 from tolerate.model.findings import Remedy
+from tolerate.model.messages import understood
 from tolerate.model.pods import Pod
 from tolerate.model.taints import NO_SCHEDULE, Taint
 from tolerate.rules.matching import first_match
@@ -27,14 +28,14 @@ _SHUTDOWNS = ("Terminated", "Shutdown", "NodeShutdown")
 def kubelet_eviction(case: Case, life: Life) -> Steps:
     status, event = life.pod.status, latest(life.events, "Evicted")
     if status.reason == "Evicted":
-        said = status.message
-    elif event and _BY_KUBELET.search(event.message):
-        said = event.message
+        said = understood(status.message)
+    elif event and _BY_KUBELET.search(understood(event.message)):
+        said = understood(event.message)
     else:
         return
     low = _LOW_ON.search(said)
     resource = (low[1] or PRESSURES.get(low[2], low[2])) if low else "ephemeral-storage"
-    evidence = [f"the kubelet says: {said.strip()[:500]}"]
+    evidence = [f"the kubelet says: {said[:500]}"]
     for taint in life.node.taints if life.node else ():
         if kind_of(case, taint) == "pressure":
             evidence.append(f"the taint {taint} is a symptom: it bars new pods and evicts none")
@@ -79,7 +80,10 @@ def kubelet_refusal(case: Case, life: Life) -> Steps:
         severity="error",
         subject=life.subject,
         message=f"The kubelet on {life.node_name} refused to run it ({status.reason}), though {how}.",
-        evidence=(f"the kubelet says: {status.message[:500]}", *(f"it does not tolerate {taint}" for taint in taints)),
+        evidence=(
+            f"the kubelet says: {understood(status.message)[:500]}",
+            *(f"it does not tolerate {taint}" for taint in taints),
+        ),
         remedy=remedy,
     )
 
@@ -88,7 +92,7 @@ def preemption(case: Case, life: Life) -> Steps:
     event = latest(life.events, "Preempted", "Preempting")
     if not (event or life.pod.disruption.reason.startswith("Preemption") or life.pod.status.reason == "Preempting"):
         return
-    evidence = [*quote(event), *filter(None, [life.pod.disruption.message])]
+    evidence = [*quote(event), *filter(None, [understood(life.pod.disruption.message)])]
     priority = life.pod.spec.priority or 0
     neighbours = case.snapshot.pods_on.get(life.pod.spec.node_name, ()) if life.pod.spec.node_name else ()
     higher = [pod for pod in neighbours if (pod.spec.priority or 0) > priority]
@@ -114,8 +118,8 @@ def _is_newer(pod: Pod, life: Life) -> bool:
 
 
 def _names(event: Event, pod: Pod) -> bool:
-    uid = pod.metadata.uid
-    return bool(uid and uid in event.message) or f"{pod.namespace}/{pod.name} " in event.message
+    uid, said = pod.metadata.uid, understood(event.message)
+    return bool(uid and uid in said) or f"{pod.namespace}/{pod.name} " in said
 
 
 def drain(case: Case, life: Life) -> Steps:
@@ -129,7 +133,7 @@ def _drained(case: Case, life: Life, certainty: Certainty) -> Diagnosis:
     evidence = [*timeline((life.deleted_at, "deleted")), *quote(event), *signs_of_drain(case, life)]
     if life.pod.disruption.reason:
         evidence.append(f"its DisruptionTarget condition says {life.pod.disruption.reason}")
-    if event and life.node and "descheduler" in event.message:
+    if event and life.node and "descheduler" in understood(event.message):
         barring = [taint for taint in life.node.taints if not first_match(life.pod.spec.tolerations, taint)]
         evidence += [f"a descheduler may act on {taint}, which it does not tolerate" for taint in barring]
     return Diagnosis(
@@ -162,7 +166,7 @@ def node_lost(case: Case, life: Life) -> Steps:
             severity="warning",
             subject=life.subject,
             message=f"It ended because node {life.node_name} shut down or was removed. No taint did this.",
-            evidence=tuple(filter(None, [status.message[:500], life.pod.disruption.message])),
+            evidence=tuple(filter(None, [understood(status.message)[:500], understood(life.pod.disruption.message)])),
             remedy=Remedy("none", life.owner, f"Run more replicas, or use nodes that are not reclaimed. {_NO_CURE}"),
         )
 

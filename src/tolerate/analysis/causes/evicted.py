@@ -15,6 +15,7 @@ from tolerate.model.events import GUARD_REASON
 from tolerate.model.findings import Remedy
 from tolerate.model.karpenter import NodePool
 from tolerate.model.labels import NODE_POOL
+from tolerate.model.messages import understood
 from tolerate.model.nodes import Node
 from tolerate.model.taints import LOCK, NO_EXECUTE, NOT_READY, UNREACHABLE, Taint
 from tolerate.model.wording import some
@@ -25,7 +26,7 @@ _JUST_BORN = timedelta(minutes=5)
 
 def evicted(case: Case, life: Life) -> Steps:
     guard = latest(life.events, GUARD_REASON)
-    if guard and (found := _RECORDED.match(guard.message)):
+    if guard and (found := _RECORDED.match(understood(guard.message))):
         taint = Taint(found[1], found[2] or "", found[3])
         yield from _by(case, life, timer_for(life, taint) or Timer(taint, None, 0), "proven", quote(guard))
     elif timer := _still_there(life):

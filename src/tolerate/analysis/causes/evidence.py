@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from tolerate.model.events import Event
+from tolerate.model.messages import understood
 
 
 def clock(time: datetime) -> str:
@@ -22,6 +23,6 @@ def latest(events: Iterable[Event], *reasons: str) -> Event | None:
 def quote(event: Event | None) -> tuple[str, ...]:
     if event is None:
         return ()
-    message = event.message.strip()
+    message = understood(event.message)
     shown = f"{message[:500]}..." if len(message) > 500 else message
     return (f"Event {event.reason}: {shown}",)

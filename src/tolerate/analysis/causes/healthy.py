@@ -8,6 +8,7 @@ from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
+from tolerate.model.messages import understood
 from tolerate.model.nodes import Node
 from tolerate.model.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE
 from tolerate.model.wording import count, some
@@ -77,7 +78,7 @@ def _why_here(life: Life) -> Iterator[str]:
                 "The scheduler would not put a replacement there"
             )
     if waited := latest(life.events, "FailedScheduling"):
-        yield f"it had to wait at first, which is over: {waited.message[:200]}"
+        yield f"it had to wait at first, which is over: {understood(waited.message)[:200]}"
     if latest(life.events, "TaintManagerEviction"):
         yield "the Event TaintManagerEviction says Cancelling deletion: a timer was stopped, and nothing was evicted"
 

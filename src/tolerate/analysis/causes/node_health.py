@@ -13,6 +13,7 @@ from tolerate.model.base import condition
 from tolerate.model.budgets import PodDisruptionBudget
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
+from tolerate.model.messages import understood
 from tolerate.model.nodes import Node
 from tolerate.model.taints import NO_SCHEDULE, NOT_READY, PREFER_NO_SCHEDULE, UNREACHABLE, Taint
 from tolerate.model.wording import some
@@ -37,7 +38,7 @@ def node_health(case: Case, node: Node) -> Steps:
 
 def lacks_network(node: Node) -> bool:
     ready = condition(node.status.conditions, "Ready")
-    return ready.status == "False" and bool(_NETWORK.search(ready.message))
+    return ready.status == "False" and bool(_NETWORK.search(understood(ready.message)))
 
 
 def is_dead(case: Case, node: Node) -> bool:
@@ -61,7 +62,8 @@ def _carries(node: Node, taints: list[Taint]) -> tuple[str, ...]:
 def _states(node: Node, kind: str) -> tuple[str, ...]:
     found = condition(node.status.conditions, kind)
     since = f" since {clock(found.last_transition_time)}" if found.last_transition_time else ""
-    return (f"{kind} is {found.status}{since}: {found.message or found.reason}".rstrip(": "),) if found.type else ()
+    said = understood(found.message) or found.reason
+    return (f"{kind} is {found.status}{since}: {said}".rstrip(": "),) if found.type else ()
 
 
 def _dead(case: Case, node: Node) -> Diagnosis:

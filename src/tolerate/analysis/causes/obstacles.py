@@ -8,6 +8,7 @@ from tolerate.analysis.causes.lives import Life
 from tolerate.analysis.causes.near_misses import near_miss
 from tolerate.analysis.causes.taint_kinds import kind_of, passes
 from tolerate.model.base import condition
+from tolerate.model.messages import understood
 from tolerate.model.pods import Pod
 from tolerate.model.taints import Taint
 from tolerate.model.wording import count, some
@@ -95,8 +96,9 @@ def lacks_device(case: Case, nodes: NodeSet, resource: str) -> bool:
 def said_of(life: Life) -> tuple[str, ...]:
     """What the scheduler and the autoscalers last said."""
     # Karpenter uses the same reason as the scheduler, whose message starts with its count of nodes.
-    by_source = {event.message.startswith("0/"): event for event in life.events if event.reason == "FailedScheduling"}
+    failures = (event for event in life.events if event.reason == "FailedScheduling")
+    by_source = {understood(event.message).startswith("0/"): event for event in failures}
     said = [line for event in by_source.values() for line in quote(event)]
     if not said and (message := condition(life.pod.status.conditions, "PodScheduled").message):
-        said.append(f"the scheduler says: {message[:500]}")
+        said.append(f"the scheduler says: {understood(message)[:500]}")
     return (*said, *quote(latest(life.events, "NotTriggerScaleUp", "TriggeredScaleUp", "FailedScaleUp", "Nominated")))

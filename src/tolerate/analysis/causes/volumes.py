@@ -15,6 +15,7 @@ from tolerate.analysis.roles import CSI_CONTROLLER, CSI_NODE
 from tolerate.model.base import Ref
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
+from tolerate.model.messages import understood
 from tolerate.model.selectors import Requirement
 from tolerate.model.storage import PersistentVolume, PersistentVolumeClaim
 from tolerate.model.wording import some
@@ -41,7 +42,7 @@ def unbound_claim(case: Case, life: Life) -> Steps:
         # A claim may be waiting for the pod to get a node, and then it is not the cause.
         if not (absent or blamed or event or (claim and case.scheduler.fits(pod))):
             continue
-        lead = None if absent else _provisioner(case, life, event.message if event else "")
+        lead = None if absent else _provisioner(case, life, understood(event.message) if event else "")
         if lead:
             yield lead
         text = "Create the claim." if absent else "Check its StorageClass and that class's provisioner."
@@ -123,7 +124,7 @@ def _unlabelled(case: Case, life: Life, volume: PersistentVolume) -> Lead | None
 
 def attached_elsewhere(case: Case, life: Life) -> Steps:
     pod, event = life.pod, latest(life.events, "FailedAttachVolume")
-    if pod.status.phase != "Pending" or not (event and "Multi-Attach" in event.message):
+    if pod.status.phase != "Pending" or not (event and "Multi-Attach" in understood(event.message)):
         return
     siblings = life.workload.all_pods if life.workload else ()
     elsewhere = (each for each in siblings if each.spec.node_name not in ("", pod.spec.node_name))

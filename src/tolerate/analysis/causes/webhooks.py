@@ -14,12 +14,13 @@ from tolerate.analysis.services import FATAL_DELAY, Hook, delay
 from tolerate.model.base import condition
 from tolerate.model.diagnoses import Diagnosis
 from tolerate.model.findings import Remedy
+from tolerate.model.messages import understood
 from tolerate.model.services import MutatingWebhookConfiguration, Service
 from tolerate.model.wording import count, some
 from tolerate.model.workloads import Workload
 from tolerate.rules.admission import new_pod
 
-CALL_FAILED = re.compile(r'failed calling (?:admission )?webhook \\?"([^"\\]+)')
+CALL_FAILED = re.compile(r'failed calling (?:admission )?webhook \\?"([\w.-]{1,253})')
 _TIMED_OUT = re.compile(r"deadline exceeded|timeout|did not complete within", re.I)
 # By a word of the API server's refusal.
 _CURES = {
@@ -75,10 +76,10 @@ def _refusal(case: Case, workload: Workload) -> str:
     for maker in makers:
         failure = condition(maker.status.conditions, "ReplicaFailure")
         if failure.status == "True" and failure.message:
-            return failure.message
+            return understood(failure.message)
     events = [event for ref in {workload.ref, *(m.ref for m in makers)} for event in case.events.get(ref, ())]
     failed = latest(sorted(events, key=lambda event: event.time or LONG_AGO), "FailedCreate")
-    return failed.message if failed else ""
+    return understood(failed.message) if failed else ""
 
 
 def _backends(case: Case, hook: Hook) -> list[Workload]:

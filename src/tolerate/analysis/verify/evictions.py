@@ -12,8 +12,10 @@ from tolerate.analysis.causes.case import Case
 from tolerate.analysis.causes.lives import Lives
 from tolerate.analysis.verify.workloads import Health, replicas
 from tolerate.model.base import Ref, condition
+from tolerate.model.commands import why_command
 from tolerate.model.events import GUARD_REASON, Event
 from tolerate.model.findings import Finding, Remedy
+from tolerate.model.messages import understood
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.verification import Check, Judged, PastEviction
@@ -83,7 +85,7 @@ def _traces(snapshot: Snapshot) -> Iterator[_Trace]:
     events.sort(key=lambda event: (EVENT_REASONS.index(event.reason), -(event.time or snapshot.now).timestamp()))
     for event in events:
         if event.reason == GUARD_REASON:
-            taint = event.message.removeprefix("Taint ").partition(" ")[0]
+            taint = understood(event.message).removeprefix("Taint ").partition(" ")[0]
             yield _Trace(event.about, event.source.host, event.time, f"the taint {taint}")
         elif event.reason == "Evicted":
             yield _Trace(event.about, event.source.host, event.time, _BY_KUBELET)
@@ -132,5 +134,5 @@ def _finding(ref: str, evictions: list[PastEviction]) -> Finding:
         subject=ref,
         message=f"It is still short of Ready pods after {count(len(evictions), 'eviction')} by {causes}.",
         evidence=(f"evicted: {some([eviction.pod.rpartition('/')[2] for eviction in evictions])}",),
-        remedy=Remedy("investigate", ref, "Find out why no pod has taken their place.", f"tolerate why {ref}"),
+        remedy=Remedy("investigate", ref, "Find out why no pod has taken their place.", why_command(ref)),
     )

@@ -7,6 +7,7 @@ from tolerate.analysis.impact.scenario import Scenario
 from tolerate.model.base import Ref
 from tolerate.model.errors import InputError
 from tolerate.model.labels import NODESET_LABEL
+from tolerate.model.messages import without_quoted_part
 from tolerate.model.pods import Pod
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.taints import LOCK
@@ -114,6 +115,6 @@ def _missing(ran: Ran, program: str) -> bool:
 def _said(ran: Ran) -> str:
     if ran.code is None:
         return "no answer in time"
-    lines = (line.strip() for line in f"{ran.stdout}\n{ran.stderr}".splitlines())
+    lines = (line.strip() for line in without_quoted_part(f"{ran.stdout}\n{ran.stderr}").splitlines())
     telling = [line for line in lines if line and not line.startswith(("Defaulted container", "command terminated"))]
     return telling[-1][:300] if telling else f"exit code {ran.code}"
