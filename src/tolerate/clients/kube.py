@@ -15,8 +15,11 @@ import msgspec
 import urllib3
 from urllib3.connection import HTTPConnection
 
-from tolerate.model.base import FIELD_MANAGER
+from tolerate.clients.nesting import flattened
+from tolerate.model.base import FIELD_MANAGER, Object, Ref
 from tolerate.model.errors import NoAnswerError
+from tolerate.model.messages import REMOVED, understood
+from tolerate.model.unreadable import Unreadable, identify
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -28,6 +31,8 @@ _ATTEMPTS = 5
 # As in client-go: a server that names a time to come back is only busy.
 _ATTEMPTS_WHEN_ASKED = 10
 _CUT = re.compile(r"EOF|connection reset|broken pipe|GOAWAY|connection lost|closed|stream error")
+# Words alone. A message that passes on an object's values, or a webhook's words, sets them off with a colon or quotes.
+_SENTENCE = re.compile(r"[A-Za-z]+(?:[,.]? [A-Za-z]+){0,60}\.?")
 
 
 class Status(msgspec.Struct):
@@ -46,10 +51,10 @@ class RequestError(NoAnswerError):
 
 
 class ApiError(RequestError):
-    """The API server answered, and refused."""
+    """The API server answered, and refused. Its text is safe to show; `status.message` may repeat an object."""
 
     def __init__(self, status: Status) -> None:
-        super().__init__(status.message or f"The API server answered {status.code}.")
+        super().__init__(_shown(status))
         self.status = status
         self.code = status.code
 
@@ -70,6 +75,14 @@ class ApiError(RequestError):
 
 class UnreachableError(RequestError):
     """No API server answered, or it does not know who we are."""
+
+
+class UnreadableError(RequestError):
+    """The API server sent an object that the model cannot hold."""
+
+    def __init__(self, found: Unreadable) -> None:
+        super().__init__(f"{found.ref}: {found.reason}.")
+        self.ref, self.reason = found
 
 
 class ListMeta(msgspec.Struct, rename="camel"):
@@ -119,15 +132,30 @@ class Api:
         return _decoded(reply, shape, path)
 
     def list(
-        self, path: str, shape: type[T], query: Query | None = None, keep: Callable[[T], Any] | None = None
+        self,
+        path: str,
+        shape: type[T],
+        query: Query | None = None,
+        keep: Callable[[T], Any] | None = None,
+        unreadable: dict[Ref, str] | None = None,
     ) -> tuple[list[T], str]:
         """Every item of one consistent listing, and the resource version to watch from.
 
         `keep` gives the form in which to hold an item. Each page is decoded while the next is on its way.
+        An item that cannot be decoded is an UnreadableError, or is passed over and added to `unreadable` if given.
         """
 
+        def readable(page: Page) -> Iterator[T]:
+            for item in page.items or ():
+                try:
+                    yield _decoded(item, shape, path)
+                except UnreadableError as error:
+                    if unreadable is None:
+                        raise
+                    unreadable[error.ref] = error.reason
+
         def decode(page: Page) -> list[T]:
-            items = (_decoded(item, shape, path) for item in page.items or ())
+            items = readable(page)
             return [*(map(keep, items) if keep else items)]
 
         earlier: list[Future[list[T]]] = []
@@ -157,7 +185,7 @@ class Api:
                 if reply.status >= 400:
                     raise self._refusal(reply)
                 for line in reply:
-                    event: WatchEvent = _decoder(WatchEvent).decode(line)
+                    event = _decode(line, WatchEvent)
                     if event.type == "ERROR":
                         raise ApiError(_decoder(Status).decode(event.object))
                     yield event
@@ -221,11 +249,28 @@ class Api:
         return UnreachableError(f"Cannot reach the cluster: {text or f'HTTP {reply.status}'}")
 
 
+def _shown(status: Status) -> str:
+    about_the_server = status.code in (410, 429) or status.code >= 500
+    if about_the_server and _SENTENCE.fullmatch(status.message):
+        return status.message
+    shown = understood(status.message)
+    return f"The API server answered {status.code}." if shown in ("", REMOVED) else shown
+
+
 def _decoded(reply: bytes | msgspec.Raw, shape: type[T], path: str) -> T:
     try:
-        found: T = _decoder(shape).decode(reply)
+        return _decode(reply, shape)
     except msgspec.DecodeError as error:
+        if isinstance(shape, type) and issubclass(shape, Object) and (named := identify(reply, shape, error)):
+            raise UnreadableError(named) from error
         raise UnreachableError(f"The answer for {path} is not a Kubernetes API server's: {error}") from error
+
+
+def _decode(text: bytes | msgspec.Raw, shape: type[T]) -> T:
+    try:
+        found: T = _decoder(shape).decode(text)
+    except RecursionError:
+        found = _decoder(shape).decode(flattened(bytes(text)))
     return found
 
 

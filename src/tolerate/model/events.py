@@ -6,6 +6,8 @@ from tolerate.model.base import Object, Ref, Struct, Time
 
 # Of the Event in which the guard names the taint that evicted a pod.
 GUARD_REASON = "EvictedByTaint"
+# Whoever writes an Event dates it. Other years are no real times, and arithmetic on the farthest overflows.
+_YEARS = range(1970, 2200)
 
 
 class ObjectReference(Struct, frozen=True):
@@ -47,5 +49,7 @@ class Event(Object, frozen=True):
     @property
     def time(self) -> datetime | None:
         """When it last happened."""
-        latest = self.series.last_observed_time or self.last_timestamp or self.event_time
-        return latest or self.first_timestamp or self.metadata.creation_timestamp
+        for stated in (self.series.last_observed_time, self.last_timestamp, self.event_time, self.first_timestamp):
+            if stated and stated.year in _YEARS:
+                return stated
+        return self.metadata.creation_timestamp

@@ -37,6 +37,8 @@ class Snapshot:
     taken: datetime | None = None
     # Empty for a live cluster.
     places: Mapping[Ref, Place] = field(default_factory=dict)
+    # The objects that were passed over, each with its reason. None of them is in `objects`.
+    unreadable: Mapping[Ref, str] = field(default_factory=dict)
     _by_name: dict[type[Object], dict[tuple[str, str], Any]] = field(default_factory=dict, init=False)
 
     def all(self, kind: type[K]) -> Sequence[K]:
@@ -54,7 +56,16 @@ class Snapshot:
 
     @property
     def unseen(self) -> list[str]:
-        return [f"{kind.PLURAL}: {reason}" for kind, reason in self.unread.items()]
+        kinds = [f"{kind.PLURAL}: {reason}" for kind, reason in self.unread.items()]
+        return kinds + [f"{ref}: {reason}" for ref, reason in sorted(self.unreadable.items())]
+
+    def unreadable_controller(self, workload: Workload) -> Ref | None:
+        """Its own controller, or one that makes its pods. What would replace those pods is then unknown."""
+        if not self.unreadable:
+            return None
+        owners = filter(None, (pod.metadata.controller for pod in workload.all_pods))
+        refs = (workload.ref, *(Ref(owner.kind, workload.ref.namespace, owner.name) for owner in owners))
+        return next((ref for ref in refs if ref in self.unreadable), None)
 
     @property
     def nodes(self) -> Sequence[Node]:
@@ -79,7 +90,7 @@ class Snapshot:
     @cached_property
     def namespaces(self) -> Mapping[str, Labels]:
         """The labels of every namespace in use. One that was not read has the label that they all have."""
-        labels: dict[str, Labels] = {ref.namespace: {} for ref in self.workloads}
+        labels: dict[str, Labels] = {ref.namespace: {} for ref in (*self.workloads, *self.unreadable) if ref.namespace}
         labels |= {namespace.name: namespace.labels for namespace in self.all(Namespace)}
         return {name: {**own, NAMESPACE_LABEL: name} for name, own in labels.items()}
 
@@ -105,4 +116,6 @@ class Snapshot:
         for kind, names in dropped.items():
             kept = [item for item in self.all(kind) if (item.namespace, item.name) not in names]
             objects[kind] = kept + [item for item in added if type(item) is kind]
-        return replace(self, objects=objects)
+        readable = {item.ref for item in added} if self.unreadable else set()
+        unreadable = {ref: reason for ref, reason in self.unreadable.items() if ref not in readable}
+        return replace(self, objects=objects, unreadable=unreadable)

@@ -93,8 +93,9 @@ def group_workloads(controllers: Iterable[Controller], pods: Iterable[Pod]) -> d
 
 def _owner_ref(child: Object, owner: OwnerReference) -> Ref:
     # Other projects reuse the built-in kinds' names, and must not be taken for them.
-    reused = owner.kind in ("DaemonSet", "Deployment", "StatefulSet", "Job", "CronJob", "Pod")
-    foreign = reused and owner.api_version and owner.group not in _BUILT_IN_GROUPS
+    reused = owner.kind in ("DaemonSet", "Deployment", "StatefulSet", "Job", "CronJob")
+    # A workload of the kind Pod is a bare pod, and never an owner.
+    foreign = owner.kind == "Pod" or (reused and owner.api_version and owner.group not in _BUILT_IN_GROUPS)
     return Ref(f"{owner.kind}.{owner.group or 'core'}" if foreign else owner.kind, child.namespace, owner.name)
 
 

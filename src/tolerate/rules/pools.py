@@ -1,11 +1,15 @@
 """Which labels a pool's nodes could have. Mirrors Karpenter's `Requirements.Compatible`."""
 
+import re
+
 from tolerate.model.labels import ARCH, INSTANCE_TYPE, OS, REGION, ZONE
 from tolerate.model.pools import Pool, PoolNode
 from tolerate.model.selectors import Selector
 from tolerate.rules.instances import FAMILY, MANUFACTURER, implied_labels
 from tolerate.rules.selecting import accepts
 
+# Kubernetes compares 64-bit integers, and Python refuses to convert thousands of digits.
+_NUMBER = re.compile("[0-9]{1,19}")
 # Older names of the same labels, which Karpenter treats as the current ones.
 ALIASES = {
     "beta.kubernetes.io/arch": ARCH,
@@ -43,7 +47,7 @@ def named_values(pool: Pool, key: str) -> list[str] | None:
 
 def ceiling(pool: Pool, key: str) -> int | None:
     """The most that the pool allows of a numeric label; None if it sets no upper bound."""
-    numbers = [int(value) for value in _candidates(bounds(pool, key)) if value.isdecimal()]
+    numbers = [int(value) for value in _candidates(bounds(pool, key)) if _NUMBER.fullmatch(value)]
     if not numbers or allows(pool, key, str(max(numbers) + 1)):
         return None
     return max((number for number in numbers if allows(pool, key, str(number))), default=None)
@@ -86,7 +90,9 @@ def could_meet(node: PoolNode, wanted: Selector) -> bool:
 def _candidates(rules: Selector) -> set[str]:
     """If any value meets all the rules, one of these does."""
     named = {value for rule in rules for value in rule.values}
-    return named | {str(int(value) + step) for value in named if value.isdecimal() for step in (-1, 1)} | {"other"}
+    return (
+        named | {str(int(value) + step) for value in named if _NUMBER.fullmatch(value) for step in (-1, 1)} | {"other"}
+    )
 
 
 def _consistent(node: PoolNode, key: str, value: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from tolerate.clients.kube import Api, ApiError
+from tolerate.clients.kube import Api, ApiError, RequestError, UnreachableError
 from tolerate.model.base import Object, Ref
 from tolerate.model.errors import NoAnswerError
 from tolerate.model.kinds import Kinds
@@ -18,32 +18,36 @@ Listing = tuple[type[Object], str, str]
 
 
 def read_cluster(api: Api, kinds: Kinds) -> Snapshot:
-    """A kind that the server refuses is recorded as unread; a cluster that does not answer is an error."""
+    """A kind whose list fails is recorded as unread; a cluster that gives no object at all is an error."""
     # Not a `with` block, which would make Ctrl-C wait for a request that has stalled.
     pool = ThreadPoolExecutor(len(kinds))
     share = Sharing().share
-    lists = {kind: pool.submit(api.list, kind.path(), kind, keep=share) for kind in kinds}
+    unreadable: dict[Ref, str] = {}
+    lists = {kind: pool.submit(api.list, kind.path(), kind, keep=share, unreadable=unreadable) for kind in kinds}
     pool.shutdown(wait=False)
     objects: dict[type[Object], list[Any]] = {}
-    unread: dict[type[Object], str] = {}
+    failures: dict[type[Object], RequestError] = {}
     for kind, listing in lists.items():
         try:
             objects[kind] = listing.result()[0]
-        except ApiError as error:
-            if error.code == 404 and kind.OPTIONAL:
+        except RequestError as error:
+            if isinstance(error, ApiError) and error.code == 404 and kind.OPTIONAL:
                 objects[kind] = []
             else:
-                unread[kind] = str(error)
-    if not any(objects.values()) and unread:
-        raise NoAnswerError(f"Cannot read the cluster: {next(iter(unread.values()))}")
-    return Snapshot(objects, unread, datetime.now(UTC))
+                failures[kind] = error
+    if not any(objects.values()) and failures:
+        first = next(iter(failures.values()))
+        raise first if isinstance(first, UnreachableError) else NoAnswerError(f"Cannot read the cluster: {first}")
+    unread = {kind: str(failure) for kind, failure in failures.items()}
+    return Snapshot(objects, unread, datetime.now(UTC), unreadable=unreadable)
 
 
 def with_listings(api: Api, snapshot: Snapshot, listings: Sequence[Listing]) -> Snapshot:
     """With parts of the kinds that are too many to read whole. An object that two listings give counts once."""
     pool = ThreadPoolExecutor(len(listings))
+    unreadable = dict(snapshot.unreadable)
     replies = [
-        (kind, pool.submit(api.list, kind.path(namespace), kind, {"fieldSelector": fields}))
+        (kind, pool.submit(api.list, kind.path(namespace), kind, {"fieldSelector": fields}, unreadable=unreadable))
         for kind, namespace, fields in listings
     ]
     pool.shutdown(wait=False)
@@ -52,9 +56,9 @@ def with_listings(api: Api, snapshot: Snapshot, listings: Sequence[Listing]) -> 
     for kind, reply in replies:
         try:
             items, _ = reply.result()
-        except ApiError as error:
+        except RequestError as error:
             unread[kind] = str(error)
         else:
             found.setdefault(kind, {}).update((item.ref, item) for item in items)
     objects = {**snapshot.objects, **{kind: list(by_ref.values()) for kind, by_ref in found.items()}}
-    return replace(snapshot, objects=objects, unread=unread)
+    return replace(snapshot, objects=objects, unread=unread, unreadable=unreadable)

@@ -12,12 +12,13 @@ from tolerate.model.base import Object
 from tolerate.model.controllers import Controller
 from tolerate.model.kinds import KINDS
 from tolerate.model.snapshot import Place
+from tolerate.model.unreadable import Unreadable, identify
 from tolerate.sources.json_values import json_pieces
 from tolerate.sources.saved import HEADER_API, Header, read_header
 from tolerate.sources.streams import TOO_DEEP, Piece, Stream
 
 # None stands for an object of a kind that no analysis reads, and for a list.
-Entry = Object | Header | None
+Entry = Object | Unreadable | Header | None
 
 _MAX_NESTED_LISTS = 8
 # YAML may start with a bracket too, but hardly with a quoted key.
@@ -30,6 +31,16 @@ class _Outline(msgspec.Struct, rename="camel", gc=False):
     api_version: Any = None
     kind: Any = None
     items: list[Raw] | dict[str, Raw] | None = None
+
+
+class _ServerMetadata(msgspec.Struct, rename="camel"):
+    uid: str | None = None
+    resource_version: str | None = None
+    creation_timestamp: str | None = None
+
+
+class _Stored(msgspec.Struct):
+    metadata: _ServerMetadata
 
 
 _OUTLINE = msgspec.json.Decoder(_Outline | list[Raw] | str | float | bool | None)
@@ -117,8 +128,8 @@ def _inheriting(item: _Outline, parent: _Outline) -> _Outline:
 def _unpack(text: bytes | Raw, outline: _Outline, place: Place, depth: int) -> Iterator[tuple[Place, Entry]]:
     kind, version = str(outline.kind or ""), str(outline.api_version or "")
     if (known := KINDS.get(kind)) and _is_served_as(known, version or known.API):
-        if found := _decode(text, known, bool(version)):
-            yield place, _checked(found, alone=not depth)
+        if found := _decode(text, known, versioned=bool(version), listed=bool(depth)):
+            yield place, found if isinstance(found, Unreadable) else _checked(found, alone=not depth)
     elif version == HEADER_API:
         yield place, read_header(text, place)
     elif kind and (version or kind.endswith("List")):
@@ -136,7 +147,7 @@ def _is_served_as(kind: type[Object], version: str) -> bool:
     return group == own or (group, own) == ("extensions", "apps")
 
 
-def _decode(text: bytes | Raw, kind: type[Object], versioned: bool) -> Object | None:
+def _decode(text: bytes | Raw, kind: type[Object], *, versioned: bool, listed: bool) -> Object | Unreadable | None:
     try:
         found = _DECODERS[kind].decode(text)
         if found.metadata.name:
@@ -155,8 +166,19 @@ def _decode(text: bytes | Raw, kind: type[Object], versioned: bool) -> Object | 
             raise _InvalidError(f"a {kind.__name__} has no metadata.name; the file may be cut short")
         return msgspec.convert(plain, kind)
     except msgspec.ValidationError as error:
+        # Whoever dumped a cluster cannot mend its objects, as the author of a manifest can.
+        if (listed or _was_stored(text)) and (unreadable := identify(text, kind, error)):
+            return unreadable
         problem = re.sub(r"`str` matching regex .*(?= - at)", "a quantity such as 500m, 2Gi or 25%", str(error))
         raise _InvalidError(f"{kind.__name__} {name} is not valid: {problem}") from error
+
+
+def _was_stored(text: bytes | Raw) -> bool:
+    """It has metadata that only the API server sets."""
+    try:
+        return msgspec.json.decode(text, type=_Stored).metadata != _ServerMetadata()
+    except msgspec.ValidationError:
+        return False
 
 
 def _number(text: str) -> float:
@@ -166,7 +188,8 @@ def _number(text: str) -> float:
 
 def _checked(found: Object, alone: bool) -> Object:
     metadata = found.metadata
-    if "{{" in metadata.name or "{{" in metadata.namespace:
+    # The API server takes almost any name for an Event.
+    if ("{{" in metadata.name or "{{" in metadata.namespace) and not metadata.uid:
         raise _InvalidError(f"a {found.kind}'s name or namespace is not filled in")
     if alone and isinstance(found, Controller) and found.kind != "ReplicaSet" and not found.template.spec.containers:
         raise _InvalidError(f"{found.ref} has no containers; it is cut short, or a patch for `kustomize build`")

@@ -11,6 +11,7 @@ from tolerate.model.base import Object, Ref
 from tolerate.model.errors import InputError
 from tolerate.model.kinds import ALL_KINDS, KINDS, Kinds
 from tolerate.model.snapshot import Place, Snapshot
+from tolerate.model.unreadable import Unreadable
 from tolerate.sources.documents import entries_in
 from tolerate.sources.saved import Header
 from tolerate.sources.sharing import Sharing
@@ -28,17 +29,23 @@ def read_files(paths: Sequence[str], kinds: Kinds = ALL_KINDS) -> Snapshot:
     """An object given twice counts once, as it was last given.
 
     A saved snapshot stands for its cluster, so of that only `kinds` are taken, as of the cluster itself.
+    An unreadable object of another kind cannot change the answer, so it is not recorded.
     """
     found: dict[type[Object], dict[Ref, Object]] = defaultdict(dict)
     places: dict[Ref, Place] = {}
     headers: list[Header] = []
+    unreadable: dict[Ref, str] = {}
     sharing = Sharing()
     for path in paths:
         for place, entry in _read(path, kinds):
             if isinstance(entry, Header):
                 headers.append(entry)
+            elif isinstance(entry, Unreadable):
+                unreadable[entry.ref] = entry.reason
+                found[KINDS[entry.ref.kind]].pop(entry.ref, None)
             else:
                 ref = entry.ref
+                unreadable.pop(ref, None)
                 found[type(entry)][ref], places[ref] = sharing.share(entry), place
     read = {KINDS.get(name) for header in headers for name in header.read}
     reasons = {KINDS.get(name): reason for header in headers for name, reason in header.unread.items()}
@@ -47,6 +54,7 @@ def read_files(paths: Sequence[str], kinds: Kinds = ALL_KINDS) -> Snapshot:
         {kind: reasons[kind] for kind in kinds if kind in reasons and kind not in read},
         max((header.taken for header in headers if header.taken), default=None),
         places,
+        {ref: reason for ref, reason in unreadable.items() if KINDS[ref.kind] in kinds},
     )
 
 
@@ -62,7 +70,7 @@ def locate(snapshot: Snapshot, refs: Iterable[Ref]) -> dict[Ref, Place]:
     return found
 
 
-def _read(path: str, kinds: Kinds) -> Iterator[tuple[Place, Object | Header]]:
+def _read(path: str, kinds: Kinds) -> Iterator[tuple[Place, Object | Unreadable | Header]]:
     stream, empty = None, True
     for stream in contents(path):
         header = None
@@ -71,10 +79,11 @@ def _read(path: str, kinds: Kinds) -> Iterator[tuple[Place, Object | Header]]:
             if isinstance(entry, Header):
                 header = entry
                 yield place, entry
+                yield from ((place, each) for each in entry.unreadable if KINDS.get(each.ref.kind) in kinds)
             elif entry is None:
                 # The List that a header speaks for has ended.
                 header = None
-            elif header is None:
+            elif header is None or isinstance(entry, Unreadable):
                 yield place, entry
             elif header.taken is None or type(entry) in kinds:
                 yield place, header.restored(entry)

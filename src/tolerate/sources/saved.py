@@ -1,5 +1,6 @@
 """The file that `snapshot` writes: a List in which a header comes before the objects."""
 
+import re
 from collections.abc import Iterator
 from typing import get_args
 
@@ -11,9 +12,11 @@ from tolerate.model.errors import InputError
 from tolerate.model.kinds import ALL_KINDS
 from tolerate.model.record import PodField
 from tolerate.model.snapshot import Place, Snapshot
+from tolerate.model.unreadable import Unreadable
 
 VERSION = 1
 HEADER_API = "kubectl-tolerate/snapshot"
+_START = b'{"apiVersion":"v1","kind":"List","items":['
 
 
 class _Versioned(Struct, frozen=True):
@@ -28,6 +31,7 @@ class Header(_Versioned, frozen=True):
     unread: dict[str, str] = {}
     # In place of last-applied annotations: the objects that had one, and which of the pod's fields it set.
     applied: dict[str, tuple[PodField, ...]] = {}
+    unreadable: tuple[Unreadable, ...] = ()
 
     def restored(self, item: Object) -> Object:
         """With an annotation that tells the analyses what the real one did."""
@@ -49,6 +53,11 @@ def read_header(text: bytes | msgspec.Raw, place: Place) -> Header:
         raise InputError(f"{place}: the snapshot's header is damaged: {error}. Take the snapshot again.") from error
 
 
+def is_snapshot(start: bytes) -> bool:
+    """By a file's first bytes, of any version, and even if it has been indented since."""
+    return re.sub(rb"\s", b"", start).startswith(_START + f'{{"apiVersion":"{HEADER_API}"'.encode())
+
+
 def saved_lines(snapshot: Snapshot) -> Iterator[bytes]:
     """One object to a line, so that it can be searched and compared."""
     items = [item for kind in ALL_KINDS for item in snapshot.all(kind)]
@@ -59,8 +68,9 @@ def saved_lines(snapshot: Snapshot) -> Iterator[bytes]:
     }
     read = tuple(kind.__name__ for kind in ALL_KINDS if snapshot.saw(kind))
     unread = {kind.__name__: reason for kind, reason in snapshot.unread.items()}
-    yield b'{"apiVersion":"v1","kind":"List","items":[\n'
-    yield _typed(HEADER_API, "Snapshot", Header(VERSION, snapshot.taken, read, unread, applied))
+    unreadable = tuple(Unreadable(*each) for each in sorted(snapshot.unreadable.items()))
+    yield _START + b"\n"
+    yield _typed(HEADER_API, "Snapshot", Header(VERSION, snapshot.taken, read, unread, applied, unreadable))
     for item in items:
         notes = item.metadata.notes
         bare = _annotated(item, replace(notes, last_applied="")) if notes.last_applied else item

@@ -14,6 +14,7 @@ from tolerate.analysis.causes.evidence import latest, quote
 from tolerate.analysis.causes.taint_kinds import kind_of
 from tolerate.model.base import Metadata, Ref, condition
 from tolerate.model.events import GUARD_REASON, Event
+from tolerate.model.messages import understood
 from tolerate.model.nodes import Node
 from tolerate.model.pods import Pod, PodSpec
 from tolerate.model.taints import CORDON
@@ -84,7 +85,7 @@ class Life:
     @property
     def grace(self) -> int:
         stated = self.pod.metadata.deletion_grace_period_seconds
-        return self.pod.spec.termination_grace_period_seconds if stated is None else stated
+        return max(self.pod.spec.termination_grace_period_seconds if stated is None else stated, 0)
 
     @property
     def deleted_at(self) -> datetime | None:
@@ -115,7 +116,8 @@ class Lives:
         case = self._case
         heir = case.snapshot.get(Pod, ref.name, ref.namespace)
         events = [event for event in case.events.get(ref, ()) if heir is None or not _is_about(event, heir)]
-        if not events:
+        # A pod that cannot be read is not gone.
+        if not events or ref in case.snapshot.unreadable:
             return None
         workload = case.workload_of(heir) if heir else self._maker(ref)
         # Of several pods by this name, the last that was removed is the one to explain.
@@ -201,6 +203,6 @@ def _is_about(event: Event, pod: Pod) -> bool:
 def _node_named_in(events: Sequence[Event]) -> str:
     if (guard := latest(events, GUARD_REASON)) and guard.source.host:
         return guard.source.host
-    if (scheduled := latest(events, "Scheduled")) and (found := _ASSIGNED.match(scheduled.message)):
+    if (scheduled := latest(events, "Scheduled")) and (found := _ASSIGNED.match(understood(scheduled.message))):
         return found[1]
     return next((event.source.host for event in reversed(events) if event.source.host), "")

@@ -28,7 +28,7 @@ AUDIT_KINDS: Kinds = (*IMPACT_KINDS, NodePool)
 
 
 def audit(snapshot: Snapshot, namespace: str | None = None) -> CheckReport:
-    if not snapshot.workloads and not snapshot.taken:
+    if not (snapshot.workloads or snapshot.taken or snapshot.unreadable):
         raise InputError("The input holds no workloads or pods, so there is nothing to check.")
     case = Case(snapshot)
     inquiry = Inquiry(case)

@@ -33,7 +33,8 @@ def subjects(snapshot: Snapshot) -> set[Ref]:
     """All that can be asked about, pods that only Events still name included."""
     named = {ref for event in snapshot.all(Event) for ref in named_by(event) if ref.kind == "Pod"}
     children = {child.ref for workload in snapshot.workloads.values() for child in workload.children}
-    return {item.ref for item in (*snapshot.nodes, *snapshot.pods)} | set(snapshot.workloads) | children | named
+    read = {item.ref for item in (*snapshot.nodes, *snapshot.pods)} | set(snapshot.workloads) | children
+    return read | named | set(snapshot.unreadable)
 
 
 def why(snapshot: Snapshot, ref: Ref | None, namespace: str | None = None) -> WhyReport:
@@ -43,7 +44,7 @@ def why(snapshot: Snapshot, ref: Ref | None, namespace: str | None = None) -> Wh
     commands = (finding.remedy.command for finding in findings if finding.severity != "info")
     return WhyReport(
         subject=str(ref) if ref else None,
-        verdict=_verdict(ref, findings, bool(unseen)),
+        verdict=_unreadable_verdict(snapshot, ref) or _verdict(ref, findings, bool(unseen)),
         unseen=unseen,
         findings=tuple(findings),
         next_command=next(filter(None, commands), None),
@@ -52,6 +53,10 @@ def why(snapshot: Snapshot, ref: Ref | None, namespace: str | None = None) -> Wh
 
 def _about(inquiry: Inquiry, ref: Ref) -> list[Diagnosis]:
     case = inquiry.case
+    if ref in case.snapshot.unreadable:
+        # Any pods that it has made can still be explained.
+        workload = case.snapshot.workloads.get(ref)
+        return _unique(inquiry.resolve(inquiry.pods(workload.all_pods))) if workload else []
     if ref.kind == "Pod":
         return _pod(inquiry, ref)
     if ref.kind == "Node" and (node := case.node(ref.name)):
@@ -139,7 +144,7 @@ def _on_node(inquiry: Inquiry, node: Node, pods: Iterable[Pod]) -> Steps:
 
 def _everything(inquiry: Inquiry, namespace: str | None) -> list[Diagnosis]:
     case = inquiry.case
-    if not case.snapshot.workloads and not case.snapshot.nodes and not case.snapshot.taken and not case.events:
+    if not (case.snapshot.workloads or case.snapshot.nodes or case.snapshot.taken or case.events or case.unseen):
         raise InputError("The input holds no nodes, workloads, pods or events, so there is nothing to explain.")
     case.needs(Node, Pod)
     workloads = case.by_stage(case.snapshot.workloads.values())
@@ -182,6 +187,11 @@ def _unique(findings: Iterator[Diagnosis]) -> list[Diagnosis]:
         if key not in found or SEVERITIES.index(finding.severity) < SEVERITIES.index(found[key].severity):
             found[key] = finding
     return list(found.values())
+
+
+def _unreadable_verdict(snapshot: Snapshot, ref: Ref | None) -> str | None:
+    reason = ref and snapshot.unreadable.get(ref)
+    return f"No full answer: {ref} was passed over, since {reason}." if reason else None
 
 
 def _verdict(ref: Ref | None, findings: list[Diagnosis], incomplete: bool) -> str:

@@ -33,7 +33,7 @@ Inspector = Callable[[set[str]], Mapping[str, Platforms]]
 def check(
     snapshot: Snapshot, scenario: Scenario, namespace: str | None = None, inspect: Inspector | None = None
 ) -> CheckReport:
-    if not snapshot.workloads and not snapshot.taken:
+    if not (snapshot.workloads or snapshot.taken or snapshot.unreadable):
         raise InputError("The input holds no workloads or pods, so there is nothing to check.")
     roles = roles_of(snapshot)
     forecast = Forecast(snapshot, roles, scenario)

@@ -58,6 +58,8 @@ class Forecast:
         fate = Fate(workload, role, None if workload.is_static else soonest(timers))
         needs_pods = self.snapshot.nodes and (fate.evicted_after is not None or scenario.removed)
         fate.judged = self.has_nodes and (self.snapshot.saw(Pod) or not needs_pods)
+        if unreadable := self.snapshot.unreadable_controller(workload):
+            fate.doubts.append(f"{unreadable} cannot be read")
         for pod in workload.pods:
             if pod.spec.node_name in scenario.removed:
                 if workload.is_daemon_set or workload.is_static:

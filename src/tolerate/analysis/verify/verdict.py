@@ -33,7 +33,7 @@ def verify(
     findings = worst_first([*(finding for each in judged for finding in each.findings), *_failed(probes or ())])
     skipped = [f"{check.name}: {check.detail}" for check in wanted if check.status == "skipped"]
     return VerifyReport(
-        verdict=_verdict(scenario, wanted, bool(snapshot.unread)),
+        verdict=_verdict(scenario, wanted, bool(snapshot.unseen)),
         scope=(*scenario.scope, *_not_in_force(snapshot, scenario)),
         checks=wanted if probes is not None else wanted + skipped_probes("--no-probe was given."),
         evictions=evictions,
