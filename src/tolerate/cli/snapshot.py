@@ -1,3 +1,7 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 import click
 
 from tolerate.analysis.redaction import redacted
@@ -8,6 +12,7 @@ from tolerate.model.errors import InputError, NoAnswerError
 from tolerate.model.kinds import ALL_KINDS
 from tolerate.model.wording import count
 from tolerate.sources.saved import saved_lines
+from tolerate.sources.saving import check_target, save
 
 
 @click.command("snapshot")
@@ -17,7 +22,8 @@ from tolerate.sources.saved import saved_lines
 def command(file: str, source: Source) -> None:
     """Save what the analyses read to FILE or stdout, for other commands' -f.
 
-    It holds no Secret, environment value, argument or last-applied annotation.
+    It holds no Secret, environment value, argument or last-applied annotation. FILE gets mode 0600, and is
+    replaced only if it is a snapshot or empty.
 
     \b
     Examples:
@@ -27,17 +33,30 @@ def command(file: str, source: Source) -> None:
     """
     if source.namespace:
         raise InputError("A snapshot holds every namespace, since taints cross them. Give -n when you read it.")
+    path = None if file in ("-", "/dev/stdout") else Path(file)
+    if path:
+        with _writing(path):
+            check_target(path)
     with progress.step("removing what may be secret"):
         snapshot = redacted(source.read(ALL_KINDS))
-    try:
-        with click.open_file(file, "wb") as target:
-            target.writelines(saved_lines(snapshot))
-            target.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot write {'stdout' if file == '-' else file}: {error.strerror}.") from error
-    if file != "-":
+    with _writing(path):
+        if path:
+            save(path, saved_lines(snapshot))
+        else:
+            with click.open_file("-", "wb") as stdout:
+                stdout.writelines(saved_lines(snapshot))
+                stdout.flush()
+    if path:
         say(f"Saved {count(sum(map(len, snapshot.objects.values())), 'object')} to {file}.")
     if snapshot.unseen:
         raise NoAnswerError(f"The snapshot is written, but lacks {'; '.join(snapshot.unseen)}")
+
+
+@contextmanager
+def _writing(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot write {path or 'stdout'}: {error.strerror}.") from error
