@@ -156,6 +156,13 @@ def test_the_pods_of_an_unreadable_controller_are_not_unaffected(dump):
     assert result.json["verdict"].startswith("No full answer")
 
 
+def test_verify_does_not_take_an_unreadable_daemon_set_for_one_that_is_not_installed(dump):
+    network = o.daemonset("kube-system/aws-node", spec={"updateStrategy": {"rollingUpdate": {"maxSurge": SURGE}}})
+    source = dump(o.node("a"), o.pod("other", node_name="a"), network)
+    checks = ask("verify", "sunk", "--no-probe", "-f", source, "-o", "json").json["checks"]
+    assert [check["status"] for check in checks if check["name"] == "pod-network"] == ["skipped"]
+
+
 @pytest.mark.parametrize("with_pods", [True, False])
 def test_why_says_that_its_subject_was_passed_over(dump, with_pods):
     source = dump(o.node("a"), o.pod("other", node_name="a"), o.with_pods(odd(), "a") if with_pods else odd())

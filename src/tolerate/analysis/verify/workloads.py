@@ -103,6 +103,8 @@ class Health:
         for kind in kinds:
             if kind in snapshot.unread or (not snapshot.saw(kind) and kind.__name__ in orphaned):
                 yield f"No {kind.PLURAL} were read."
+            # Its role is unknown, so it may be the very workload that this check looks for.
+            yield from (f"{ref} cannot be read." for ref in sorted(snapshot.unreadable) if ref.kind == kind.__name__)
         if of_nodes and fates and not self._reached:
             yield "No reached node is Ready."
         for fate in fates:
