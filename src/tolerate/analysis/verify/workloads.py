@@ -12,6 +12,7 @@ from tolerate.analysis.roles import CSI_NODE, POD_NETWORK, SERVICE_ROUTING
 from tolerate.analysis.sunk import always_needed
 from tolerate.analysis.tolerations import tolerating
 from tolerate.model.base import Object, condition
+from tolerate.model.commands import why_command
 from tolerate.model.controllers import DaemonSet, Deployment, ReplicaSet, StatefulSet
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.kinds import ROLE_KINDS
@@ -102,6 +103,8 @@ class Health:
         for kind in kinds:
             if kind in snapshot.unread or (not snapshot.saw(kind) and kind.__name__ in orphaned):
                 yield f"No {kind.PLURAL} were read."
+            # Its role is unknown, so it may be the very workload that this check looks for.
+            yield from (f"{ref} cannot be read." for ref in sorted(snapshot.unreadable) if ref.kind == kind.__name__)
         if of_nodes and fates and not self._reached:
             yield "No reached node is Ready."
         for fate in fates:
@@ -150,7 +153,7 @@ def _not_ready(workload: Workload, problem: str) -> Finding:
         subject=ref,
         message=f"It {problem}.",
         evidence=tuple(f"{pod.name}: {_obstacle(pod)}" for pod in waiting[:3]),
-        remedy=Remedy("investigate", ref, "Find out what holds its pods back.", f"tolerate why {ref}"),
+        remedy=Remedy("investigate", ref, "Find out what holds its pods back.", why_command(ref)),
     )
 
 
