@@ -6,6 +6,7 @@ from bench import files, live
 PARTS = {
     "start-up": live.start_up,
     "nine": live.the_nine,
+    "settled": live.until_settled,
     "daemonset": live.big_daemon_set,
     "live": live.ten_thousand_pods,
     "file": files.largest,

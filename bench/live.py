@@ -75,9 +75,45 @@ def the_nine():
         row("the same with nothing to do", idle.seconds, idle_loop.seconds, faster=2)
 
 
+def until_settled():
+    for nodes in (4, 12):
+        heading(f"The nine on {nodes} nodes, with pods that take 2 s to start")
+        with running() as cluster:
+            _until_settled(cluster, nodes)
+
+
+def _until_settled(cluster, nodes):
+    objects = list(sample())
+    have = sum(item["kind"] == "Node" for item in objects)
+    objects += [o.node(f"extra-{n}", labels=o.COMPUTE) for n in range(nodes - have)]
+    pods = set()
+
+    def reset():
+        cluster.wipe()
+        cluster.create(objects)
+        cluster.kubelet.delay = 2
+        pods.clear()
+        pods.update(cluster.uids())
+        time.sleep(0.5)
+
+    def protected_and_settled(result):
+        statuses = [cluster.get(str(ref))["status"] for ref in THE_NINE]
+        updated = all(
+            s.get("updatedReplicas", s.get("updatedNumberScheduled")) == s.get("replicas", s.get("numberReady"))
+            for s in statuses
+        )
+        return says("Patched: 8")(result) and updated and cluster.uids() == pods
+
+    waits = [f"kubectl -n {namespace} rollout status {kind}/{name}" for kind, namespace, name in THE_NINE]
+    *shell, script = _loop()
+    theirs = timed([*shell, "\n".join([script, *waits])], succeeded, cluster.env, before=reset)
+    ours = timed([TOLERATE, "fix", "sunk", "--yes"], protected_and_settled, cluster.env, times=7, before=reset)
+    row("`fix`; the kubectl loop, then `rollout status`", ours.seconds, theirs.seconds, faster=10)
+
+
 def big_daemon_set():
     heading("A DaemonSet with 1,000 running pods, as a user under flow control")
-    agent = o.daemonset("agent", spec={"updateStrategy": {"type": "OnDelete"}})
+    agent = o.daemonset("agent", host_paths=["/var/log"], spec={"updateStrategy": {"type": "OnDelete"}})
     with running(clusters.nodes(1000), agent, o.rights("sam", (["*"], ["*"])), flow_control=True) as cluster:
         ours = timed(
             [TOLERATE, "fix", "sunk", "--yes", "--no-wait", "--as", "sam"], says("Patched: 1"), cluster.env, times=1
@@ -169,7 +205,7 @@ def _curl(cluster, paths):
 
 def guarding(cluster):
     """Each round of churn replaces a sixth of the pods."""
-    assert run([TOLERATE, "fix", "sunk", "--yes", "--in-place"], cluster.env).code == 0
+    assert run([TOLERATE, "fix", "sunk", "--yes"], cluster.env).code == 0
     command = [sys.executable, "-m", "tolerate", "guard", "sunk"]
     with subprocess.Popen(
         command, env=os.environ | cluster.env, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL

@@ -160,4 +160,4 @@ def test_the_text_report(invoke, dump, tmp_path, monkeypatch, snapshot):
     dns = critical("kube-system/coredns", labels={"eks.amazonaws.com/component": "coredns"})
     plugin = owned_by(manifest("nvidia.com/v1", "ClusterPolicy", "gpus"), daemonset("plugin"))
     manifests = dump(dns, plugin, daemonset("agent"), from_chart(daemonset("logs/shipper"), "fluent-bit", "logs"))
-    assert invoke("fix", "sunk", "-f", manifests, "--export", "auto", "--dir", "out").text == snapshot
+    assert invoke("fix", "sunk", "-f", manifests.name, "--export", "auto", "--dir", "out").stdout == snapshot

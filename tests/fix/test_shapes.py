@@ -179,3 +179,15 @@ def test_undo_sees_another_taint_that_the_same_toleration_answers(cluster, toler
     cluster.taint(taint=o.taint("gpu=a100:NoExecute"))
     result = tolerate("undo", "gpu:NoExecute", "--yes")
     assert (result.code, "would be evicted" in result.stdout) == (1, True)
+
+
+def test_a_tenants_odd_objects_are_named_and_the_repair_goes_on(cluster, fix, tolerate):
+    surge = {"strategy": {"rollingUpdate": {"maxSurge": "1000000000%"}}}
+    deep = {"kubectl-tolerate/undo": '{"x":' + "[" * 5000}
+    cluster.create(node("a"), daemonset("agent"), deployment("w", spec=surge, **CRITICAL))
+    cluster.create(daemonset("tenant/deep", annotations=deep))
+    result = fix()
+    assert [gap.partition(":")[0] for gap in result.json["unseen"]] == [W]
+    assert [change(result, ref)["result"] for ref in (AGENT, W)] == ["patched", "failed"]
+    assert LOCK_TOLERATION in cluster.pods(W)[0]["spec"]["tolerations"]
+    assert [tolerate(*command).code for command in (["check"], ["snapshot"], ["spread", W, "--yes"])] == [3, 3, 3]

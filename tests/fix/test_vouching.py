@@ -90,3 +90,8 @@ def test_bindings_that_cannot_be_listed_are_unseen_only_where_they_could_vouch(c
     cluster.create(agent(), o.vouching("t"))
     result = tolerate("fix", "sunk", "--yes", "--as=sam", "-o", "json")
     assert (result.code, [gap.partition(":")[0] for gap in result.json["unseen"]]) == (3, ["clusterrolebindings"])
+
+
+def test_check_suggests_a_command_that_would_change_the_workload(tolerate, dump):
+    path = dump(o.node("a"), o.with_pods(agent(), "a"))
+    assert tolerate("check", "sunk", "-f", path, "-o", "json").json["nextCommand"].endswith("--only DaemonSet/t/w")

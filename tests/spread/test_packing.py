@@ -63,8 +63,8 @@ def test_undo_without_a_record_changes_nothing(dump):
     assert json.loads(result.stdout)["summary"] == {"planned": 0, "patched": 0, "skipped": 1, "failed": 0}
 
 
-def test_the_plan_as_text(dump, snapshot):
-    assert spread("deploy/web", "--dry-run", "-f", dump(NODES, with_pods(SLIP, "a", "a"))).text == snapshot
+def test_the_plan_as_text(tolerate, dump, snapshot):
+    assert tolerate("spread", "deploy/web", "--dry-run", "-f", dump(NODES, with_pods(SLIP, "a", "a"))).text == snapshot
 
 
 def test_no_replica_is_moved_while_another_is_not_ready(dump):

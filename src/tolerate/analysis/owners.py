@@ -126,7 +126,7 @@ def has_adopted(workload: Workload, added: Added, *, has_policy: bool) -> bool:
 def _last_applied(controller: Controller) -> Tolerations:
     try:
         return msgspec.json.decode(controller.metadata.notes.last_applied, type=Controller).template.spec.tolerations
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return ()
 
 

@@ -21,6 +21,7 @@ from tolerate.model.karpenter import NodePool
 from tolerate.model.messages import REMOVED, understood, with_signs
 from tolerate.model.nodes import Node
 from tolerate.model.pods import Container, Pod, PodSpec, PodStatus, StateDetail, Template, Volume
+from tolerate.model.rbac import ClusterRoleBinding
 from tolerate.model.record import VERSION, RecordError, read_record
 from tolerate.model.snapshot import Snapshot
 from tolerate.model.storage import PersistentVolume
@@ -68,6 +69,9 @@ class _Redactor:
         elif isinstance(item, ControllerRevision):
             spec = PodSpec(tolerations=item.data.spec.template.spec.tolerations)
             changes["data"] = RevisionData(RevisionSpec(Template(spec=spec)))
+        elif isinstance(item, ClusterRoleBinding):
+            # The other subjects are people.
+            changes["subjects"] = tuple(each for each in item.subjects if each.service_account)
         elif isinstance(item, NodePool):
             changes["spec"] = replace(item.spec, template=_without_notes(item.spec.template))
         elif isinstance(item, Event):

@@ -64,13 +64,17 @@ class Live:
         return self._retrying(lambda: self.api.get(item.url, shape))
 
     def all(self, kind: type[K], namespace: str = "") -> list[K]:
-        return self._retrying(lambda: self.api.list(kind.path(namespace), kind)[0])
+        return self._retrying(lambda: self.api.list(kind.path(namespace), kind, unreadable={})[0])
 
-    def selected(self, controller: Controller, kind: type[Object], shape: type[T]) -> list[T]:
-        """The objects of a kind that the controller's selector matches. Another controller's may be among them."""
+    def selected(self, controller: Controller, kind: type[Object], shape: type[T], *, strict: bool = False) -> list[T]:
+        """The objects of a kind that the controller's selector matches. Another controller's may be among them.
+
+        One that cannot be read is passed over, or with `strict` is an error.
+        """
         selector = controller.spec.selector
         query: Query = {"labelSelector": spell(selector.requirements)} if selector else {}
-        return self._retrying(lambda: self.api.list(kind.path(controller.namespace), shape, query)[0])
+        path = kind.path(controller.namespace)
+        return self._retrying(lambda: self.api.list(path, shape, query, unreadable=None if strict else {})[0])
 
     def patch(self, item: K, patch: Patch) -> K:
         return self.patch_as(item, patch, type(item))

@@ -127,7 +127,7 @@ class Revisions:
         old = {
             label for label, each in revisions.items() if self._was_replaced(controller, label, each, revisions[newest])
         }
-        pods = [pod for pod in self._live.selected(controller, Pod, Pod) if _is_owned(pod, controller)]
+        pods = [pod for pod in self._live.selected(controller, Pod, Pod, strict=True) if _is_owned(pod, controller)]
         if self._live.patch_pods(
             pods, lambda pod: _relabelling(pod, newest if revision_of(pod) in old else None)
         ).or_raise():

@@ -8,6 +8,7 @@ from tolerate.apply.waiting import ticks
 from tolerate.apply.workload import is_reverted
 from tolerate.model.base import condition
 from tolerate.model.errors import TolerateError
+from tolerate.model.messages import understood
 from tolerate.model.plans import DELETED, Step
 from tolerate.model.wording import some
 from tolerate.model.workloads import Workload
@@ -100,10 +101,11 @@ def _gave_up(workload: Workload) -> bool:
 def _obstacle(workload: Workload) -> str:
     """What Kubernetes itself says is in the way."""
     conditions = workload.controller.status.conditions if workload.controller else ()
-    said = [condition(conditions, "ReplicaFailure").message]
+    said = [understood(condition(conditions, "ReplicaFailure").message)]
     for pod in workload.pods:
         if not pod.ready:
             reasons = [status.state.waiting.reason for status in pod.status.container_statuses if status.state.waiting]
-            reason = condition(pod.status.conditions, "PodScheduled").message or next(iter(reasons), "not ready")
+            unschedulable = understood(condition(pod.status.conditions, "PodScheduled").message)
+            reason = unschedulable or next(iter(reasons), "not ready")
             said.append(f"pod {pod.name}: {reason}")
     return next((f": {text}" for text in said if text), "")

@@ -97,8 +97,7 @@ class Named:
 
     def choice(self, source: Source, snapshot: Snapshot) -> Choice:
         only, exclude = (
-            {ref for text in texts for ref in source.find_all(text, snapshot.workloads)}
-            for texts in (self.only, self.exclude)
+            {ref for text in texts for ref in source.find_all(text, snapshot)} for texts in (self.only, self.exclude)
         )
         return Choice(only, exclude, source.namespace)
 

@@ -86,9 +86,9 @@ class Source:
         """The object that REF names."""
         return resolve(self.completed(parse_ref(text)), known)
 
-    def find_all(self, text: str, known: Collection[Ref]) -> list[Ref]:
-        """The objects that a REF or a pattern names."""
-        return resolve_all(self.completed(parse_ref(text)), known)
+    def find_all(self, text: str, snapshot: Snapshot) -> list[Ref]:
+        """The workloads that a REF or a pattern names, even those that could not be read."""
+        return resolve_all(self.completed(parse_ref(text)), {*snapshot.workloads, *snapshot.unreadable})
 
     def completed(self, ref: Ref) -> Ref:
         """Like kubectl, it takes a missing namespace from -n or the context."""

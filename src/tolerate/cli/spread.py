@@ -11,7 +11,7 @@ from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.exporting import Exporting, export_options
 from tolerate.cli.output import Output, output_options, say
 from tolerate.cli.source import Source, source_options
-from tolerate.model.errors import InputError, TolerateError
+from tolerate.model.errors import InputError, NoAnswerError, TolerateError
 from tolerate.model.labels import HOSTNAME
 from tolerate.model.plans import Plan
 from tolerate.report.changes import render_changes
@@ -49,7 +49,10 @@ def command(
     if eks.wanted and not exporting.wanted:
         raise InputError("spread uses --eks only to export: add --export eks-addon --dir DIR.")
     snapshot = changing.read(source, may_roll=not undo)
-    workload = snapshot.workloads[source.find(ref, snapshot.workloads)]
+    found = source.find(ref, {*snapshot.workloads, *snapshot.unreadable})
+    if found in snapshot.unreadable:
+        raise NoAnswerError(f"{found} cannot be changed: {snapshot.unreadable[found]}.")
+    workload = snapshot.workloads[found]
     if exporting.wanted:
         exporting.finish(plan_spread(snapshot, workload.ref, across), (), source, output, eks, across)
     plan = plan_unspread(snapshot, workload.ref) if undo else plan_spread(snapshot, workload.ref, across)

@@ -185,7 +185,7 @@ class Api:
                 if reply.status >= 400:
                     raise self._refusal(reply)
                 for line in reply:
-                    event = _decode(line, WatchEvent)
+                    event = decode_json(line, WatchEvent)
                     if event.type == "ERROR":
                         raise ApiError(_decoder(Status).decode(event.object))
                     yield event
@@ -259,14 +259,14 @@ def _shown(status: Status) -> str:
 
 def _decoded(reply: bytes | msgspec.Raw, shape: type[T], path: str) -> T:
     try:
-        return _decode(reply, shape)
+        return decode_json(reply, shape)
     except msgspec.DecodeError as error:
         if isinstance(shape, type) and issubclass(shape, Object) and (named := identify(reply, shape, error)):
             raise UnreadableError(named) from error
         raise UnreachableError(f"The answer for {path} is not a Kubernetes API server's: {error}") from error
 
 
-def _decode(text: bytes | msgspec.Raw, shape: type[T]) -> T:
+def decode_json(text: bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
         found: T = _decoder(shape).decode(text)
     except RecursionError:

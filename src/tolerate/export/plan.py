@@ -15,7 +15,7 @@ from tolerate.export import eks_addon, helm, kustomize, policy, pulumi, server_s
 from tolerate.export.entries import Context, Entry, File, Format
 from tolerate.export.operators import where_to_set
 from tolerate.model.base import Ref
-from tolerate.model.commands import command
+from tolerate.model.commands import command, option
 from tolerate.model.findings import Finding, Remedy
 from tolerate.model.plans import Plan, Step
 from tolerate.model.record import PodField, RecordError
@@ -200,4 +200,4 @@ class Export:
         ref = entry.workload.ref
         if not entry.taints:
             return spread_command(ref, self._context.across)
-        return command("tolerate", "fix", *(taint.argument for taint in entry.taints), "--only", ref)
+        return command("tolerate", "fix", *(taint.argument for taint in entry.taints), *option("--only", ref))

@@ -10,14 +10,15 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tolerate.clients.kube import Api, ApiError
+from tolerate.clients.kube import Api, ApiError, decode_json
 from tolerate.guard import metrics, shapes
 from tolerate.guard.tasks import Tasks, log
-from tolerate.model.base import Object, Ref
+from tolerate.model.base import Object
 from tolerate.model.errors import NoAnswerError
 from tolerate.model.kinds import FIX_KINDS
 from tolerate.model.rbac import ClusterRoleBinding
 from tolerate.model.snapshot import Snapshot
+from tolerate.model.unreadable import identify
 
 K = TypeVar("K", bound=Object)
 # Told of an object before and after a change; None where it did not exist. It must not block or take a snapshot.
@@ -30,18 +31,12 @@ _LONGEST_PAUSE = 1
 _PAUSE_WHEN_FORBIDDEN = 30
 
 
-class _Identity(msgspec.Struct, rename="camel"):
+class _Version(msgspec.Struct, rename="camel"):
     resource_version: str
-    namespace: str = ""
-    name: str = ""
 
 
-class _Identified(msgspec.Struct):
-    metadata: _Identity
-
-
-def _identify(raw: msgspec.Raw) -> _Identity:
-    return msgspec.json.decode(raw, type=_Identified).metadata
+class _Versioned(msgspec.Struct):
+    metadata: _Version
 
 
 def _decode(raw: msgspec.Raw, kind: type[Object]) -> Object | None:
@@ -49,8 +44,8 @@ def _decode(raw: msgspec.Raw, kind: type[Object]) -> Object | None:
     try:
         return shapes.decoded(raw, kind)
     except msgspec.ValidationError as error:
-        identity, place = _identify(raw), str(error).rpartition(" - at ")[2]
-        log.warning(f"{Ref(kind.__name__, identity.namespace, identity.name)} is passed over: cannot read {place}.")
+        found = identify(raw, kind, error)
+        log.warning(f"{found.ref} is passed over: {found.reason}." if found else f"A {kind.__name__} is passed over.")
         return None
 
 
@@ -153,7 +148,7 @@ class Mirror:
         for event in self._api.watch(kind.path(), self._versions[kind]):
             if event.type != "BOOKMARK" and (item := _decode(event.object, kind)):
                 self._store(kind, item, gone=event.type == "DELETED")
-            self._versions[kind] = _identify(event.object).resource_version
+            self._versions[kind] = decode_json(event.object, _Versioned).metadata.resource_version
 
     def _store(self, kind: type[Object], item: Object, gone: bool) -> None:
         with self._lock:

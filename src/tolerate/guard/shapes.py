@@ -5,6 +5,7 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import replace
 
+from tolerate.clients.kube import decode_json
 from tolerate.model import nodes
 from tolerate.model.base import Condition, Metadata, Object, condition
 from tolerate.model.pods import Pod, PodSpec, PodStatus
@@ -44,5 +45,5 @@ def _shared_status(phase: str, reason: str, ready: str, marks: tuple[Condition, 
 
 
 def decoded(raw: msgspec.Raw, kind: type[Object]) -> Object:
-    item = msgspec.json.decode(raw, type=Node if kind is nodes.Node else kind)
+    item = decode_json(raw, Node if kind is nodes.Node else kind)
     return _slim(item) if isinstance(item, Pod) else item

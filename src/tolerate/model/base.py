@@ -56,18 +56,35 @@ class Annotations(Struct, frozen=True):
     compute_type: str = field(default="", name="eks.amazonaws.com/compute-type")
 
 
-class FieldSet(Struct, frozen=True):
-    """The branches of a managed field set that lead to what `tolerate` changes."""
+class _PodSpecFields(Struct, frozen=True):
+    tolerations: Struct | None = field(default=None, name="f:tolerations")
+    affinity: Struct | None = field(default=None, name="f:affinity")
 
-    spec: "FieldSet | None" = field(default=None, name="f:spec")
-    job_template: "FieldSet | None" = field(default=None, name="f:jobTemplate")
-    template: "FieldSet | None" = field(default=None, name="f:template")
-    tolerations: "FieldSet | None" = field(default=None, name="f:tolerations")
-    affinity: "FieldSet | None" = field(default=None, name="f:affinity")
+
+class _TemplateFields(Struct, frozen=True):
+    spec: _PodSpecFields = field(default=_PodSpecFields(), name="f:spec")
+
+
+class _JobSpecFields(Struct, frozen=True):
+    template: _TemplateFields = field(default=_TemplateFields(), name="f:template")
+
+
+class _JobTemplateFields(Struct, frozen=True):
+    spec: _JobSpecFields = field(default=_JobSpecFields(), name="f:spec")
+
+
+class _SpecFields(_JobSpecFields, frozen=True):
+    job_template: _JobTemplateFields | None = field(default=None, name="f:jobTemplate")
+
+
+class FieldSet(Struct, frozen=True):
+    """The branches of a managed field set that lead to what `tolerate` changes. A tenant can nest it to any depth."""
+
+    spec: _SpecFields = field(default=_SpecFields(), name="f:spec")
 
     def holds(self, name: str) -> bool:
-        below = self.job_template or self.template or self.spec
-        return getattr(self, name) is not None or (below is not None and below.holds(name))
+        spec = self.spec.job_template.spec if self.spec.job_template else self.spec
+        return getattr(spec.template.spec, name) is not None
 
 
 class ManagedFields(Struct, frozen=True):

@@ -93,5 +93,5 @@ def read_record(metadata: TemplateMetadata) -> Record:
         if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
             raise RecordError(f"its undo record has format {version}; upgrade tolerate to change it")
         return msgspec.json.decode(text, type=Record)
-    except msgspec.DecodeError as error:
-        raise RecordError(f"its annotation {RECORD_ANNOTATION} is damaged ({error}); mend or remove it") from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise RecordError(f"its annotation {RECORD_ANNOTATION} is damaged; mend or remove it") from error

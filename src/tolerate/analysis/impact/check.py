@@ -17,6 +17,7 @@ from tolerate.analysis.preflight.karpenter import karpenter_findings
 from tolerate.analysis.preflight.start_up import stuck_start_up_taints
 from tolerate.analysis.preflight.webhooks import Webhooks
 from tolerate.analysis.roles import roles_of
+from tolerate.analysis.vouching import Vouching
 from tolerate.model.errors import InputError
 from tolerate.model.findings import Finding, Remedy, worst_first
 from tolerate.model.images import Platforms
@@ -82,7 +83,9 @@ def _next_command(
     forecast: Forecast, fates: list[Fate], findings: tuple[Finding, ...], namespace: str | None
 ) -> str | None:
     scenario, narrowed = forecast.scenario, ("-n", namespace) if namespace else ()
-    if any(reason_to_tolerate(forecast, fate, taint) for fate in fates for taint in scenario.taints):
+    vouching = Vouching(forecast.snapshot)
+    needs = ((fate, taint) for fate in fates for taint in scenario.taints if reason_to_tolerate(forecast, fate, taint))
+    if any(not forecast.snapshot.nodes or vouching.holds(fate.workload, taint) for fate, taint in needs):
         return scenario.command("fix", *narrowed)
     intolerant = [f for f in findings if f.severity == "error" and f.remedy.action == "tolerate"]
     # `fix --add` tolerates a pool's lasting taints, and leaves its start-up taints alone.

@@ -44,7 +44,7 @@ def plan_fix(snapshot: Snapshot, scenario: Scenario, choice: Choice, *, restart:
     starts = Starts(snapshot, repaired)
     steps = [planner.with_starts(starts, step) for step in sorted(steps, key=lambda step: step.stage)]
     steps += [
-        Step(Change(str(ref), "skipped", "not found"))
+        Step(Change(str(ref), "skipped", "cannot be read" if ref in snapshot.unreadable else "not found"))
         for ref in nine
         if choice.covers(ref) and ref not in forecast.fates
     ]
@@ -155,10 +155,13 @@ def tolerate(
     needed = tuple(taint for taint in taints if not is_safe_from(workload, taint))
     if not needed:
         return maker.nothing_to_do(workload, "already tolerates it")
+    pods_alone = replace(maker.bare(workload, "planned", reason), protect=needed)
+    if unreadable := maker.snapshot.unreadable_controller(workload):
+        return _pods_alone(pods_alone.saying(owner=None), f"{unreadable} cannot be read")
     try:
         record = read_record(workload.metadata)
     except RecordError as error:
-        return _pods_alone(replace(maker.bare(workload, "planned", reason), protect=needed), str(error))
+        return _pods_alone(pods_alone, str(error))
     if not _has_editable_template(workload):
         step = maker.bare(workload, "planned", f"{reason}; it has no template that can change, so only its pods do")
     else:

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from tolerate.analysis.packing import replicas_by_domain, spread_command
 from tolerate.analysis.planning.spread import domain_noun, follows_template, moves
-from tolerate.model.commands import command
+from tolerate.model.commands import why_command
 from tolerate.model.findings import Finding, Remedy, Value
 from tolerate.model.labels import HOSTNAME
 from tolerate.model.plans import ChangeReport
@@ -70,7 +70,7 @@ def _still_together(
         remedy = Remedy("review", ref, "Let its pods be replaced from the new template, then run this again.")
     elif not all(pod.ready for pod in workload.pods):
         cause = "none is moved while another is not ready"
-        remedy = Remedy("review", ref, "Once they are all ready, run this again.", command("tolerate", "why", ref))
+        remedy = Remedy("review", ref, "Once they are all ready, run this again.", why_command(ref))
     else:
         cause = f"no other {noun} is known to take one"
         remedy = Remedy("add-capacity", ref, f"To part them further, add a {noun} that fits and run this again.")

@@ -224,7 +224,11 @@ class Restarts:
 
     def _unproven(self, replacing: _Replacing) -> Iterator[Hazard]:
         workload = replacing.workload
-        if unread := [kind.PLURAL for kind in self._snapshot.unread if kind is not ClusterRoleBinding]:
+        unread = [kind.PLURAL for kind in self._snapshot.unread if kind is not ClusterRoleBinding]
+        # Of another namespace's objects, only its pods bear on these.
+        near = ("", workload.ref.namespace)
+        unread += [str(ref) for ref in self._snapshot.unreadable if ref.kind == "Pod" or ref.namespace in near]
+        if unread:
             yield Hazard(f"be unproven, since {some(unread)} could not be read", False)
         if self._snapshot.taken is None:
             # Files may have no status, and a plan from them is judged again before it is applied.

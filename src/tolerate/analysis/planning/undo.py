@@ -119,4 +119,6 @@ def _evicting(snapshot: Snapshot, workload: Workload, before: Tolerations, after
         return taint.effect in effects and tolerates_for_ever(before, taint) and not tolerates_for_ever(after, taint)
 
     hosts = {pod.spec.node_name for pod in workload.pods}
-    return sorted(node.name for node in snapshot.nodes if node.name in hosts and any(map(harms, node.taints)))
+    tainted = {node.name for node in snapshot.nodes if any(map(harms, node.taints))}
+    unknown = {ref.name for ref in snapshot.unreadable if ref.kind == "Node" and after != before}
+    return sorted(hosts & (tainted | unknown))
