@@ -7,8 +7,6 @@ from tests.nodes.harness.lookups import Lookups
 
 pytestmark = pytest.mark.nodes
 
-IN_PLACE = ("--in-place",)
-
 
 def test_fix_and_undo_restart_nothing_and_the_lock_then_evicts_nothing(nodes):
     containers = nodes.containers()
@@ -16,7 +14,7 @@ def test_fix_and_undo_restart_nothing_and_the_lock_then_evicts_nothing(nodes):
 
     def assert_harmless(command, tolerating):
         lookups = Lookups(nodes)
-        assert nodes.tolerate(command, "sunk", "--yes", *IN_PLACE).code == 0
+        assert nodes.tolerate(command, "sunk", "--yes").code == 0
         assert nodes.tolerating() == tolerating
         lookups.assert_none_failed()
         assert nodes.containers() == containers
@@ -57,7 +55,7 @@ def test_an_outage_from_the_lock_to_verify(nodes):
     assert "sunk.coreweave.com/lock" in cause["message"]
     assert cause["remedy"]["command"].startswith("tolerate fix sunk")
 
-    assert nodes.tolerate("fix", "sunk", "--yes", *IN_PLACE).code == 0
+    assert nodes.tolerate("fix", "sunk", "--yes").code == 0
     lookups.wait_for_streak("answered", 20)
     for container in ("sshd", "getent"):
         code, statuses = checks("--container", container)

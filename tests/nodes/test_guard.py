@@ -48,6 +48,7 @@ def test_its_repairs_restart_nothing(nodes):
     nodes.lock_and_see_it_evict()
     lookups.assert_none_failed()
     assert nodes.containers() == containers
+    assert "forbidden" not in nodes.kubectl("logs", GUARD)
 
 
 def test_it_starts_and_repairs_with_no_kube_proxy_no_pod_network_and_no_dns(nodes):
