@@ -13,8 +13,8 @@ from bench.files import CHECK, evicts, says
 from bench.timing import TOLERATE, heading, resident, row, run, succeeded, timed
 from tests.support import objects as o
 from tests.support.cluster import Cluster
-from tolerate.analysis.sunk import THE_NINE
-from tolerate.model.kinds import IMPACT_KINDS
+from tests.support.offline import THE_NINE
+from tolerate.kube.kinds import IMPACT_KINDS
 from tolerate.sandbox import Sandbox, binaries
 from tolerate.sandbox.sample import sample
 

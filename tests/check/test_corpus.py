@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.command import Tolerate
-from tolerate.analysis.sunk import THE_NINE
+from tests.support.offline import THE_NINE
 
 
 @pytest.fixture(scope="module")

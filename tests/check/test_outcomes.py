@@ -5,17 +5,18 @@ import pytest
 from tests.support import objects as o
 from tests.support.objects import ZONE, daemonset, deployment, node, pod, with_pods
 from tests.support.offline import snapshot_of
-from tolerate.analysis.impact.check import check
-from tolerate.analysis.impact.scenario import scenario_for
-from tolerate.model.taints import parse_taint
+from tolerate.api.check import check
+from tolerate.platforms.locks import parse_taint
+from tolerate.simulate.change import change_for
 
-A, B = node("a", labels={ZONE: "1"}, cpu=4), node("b", labels={ZONE: "2"}, cpu=4)
+A = node("a", labels={ZONE: "1"}, cpu=4, resources={"example.com/gpu": "1"})
+B = node("b", labels={ZONE: "2"}, cpu=4)
 TIMED = [o.toleration(":NoExecute", 300)]
 
 
 def checked(*objects, taint="t=1:NoExecute", nodes=("a",)):
     snapshot = snapshot_of(*objects)
-    return check(snapshot, scenario_for(snapshot, [parse_taint(taint)], names=nodes))
+    return check(snapshot, change_for(snapshot, [parse_taint(taint)], names=nodes))
 
 
 def subject(report):
@@ -43,7 +44,7 @@ CASES = {
     "a finished pod holds no room": (
         [w("a", requests={"cpu": 4}), pod("x", node_name="b", requests={"cpu": 4}, phase="Succeeded")], "moves", 0,
     ),
-    "no node has the device": ([w("a", requests={"example.com/gpu": 1})], "down", 1),
+    "no other node has the device": ([w("a", requests={"example.com/gpu": 1})], "down", 1),
     "the host port is taken": ([w("a", host_ports=[80]), pod("x", node_name="b", host_ports=[80])], "down", 1),
     "it shuns its own pods": ([w("a", "b", affinity=o.anti_affinity("w"))], "degraded", 1),
     "another pod shuns it": ([w("a"), pod("x", node_name="b", affinity=o.anti_affinity("w"))], "down", 1),
@@ -169,4 +170,4 @@ def test_half_a_dump_is_not_called_safe(objects, kind):
     ],
 )
 def test_the_nodes_that_a_taint_reaches(taint, nodes, reached):
-    assert set(scenario_for(snapshot_of(A, nodes), [parse_taint(taint)]).taints_on) == reached
+    assert set(change_for(snapshot_of(A, nodes), [parse_taint(taint)]).taints_on) == reached

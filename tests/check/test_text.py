@@ -30,6 +30,6 @@ def test_a_large_report_stays_short_and_narrow(tolerate, dump):
 
 
 def test_suggested_commands_go_to_the_same_cluster(cluster, tolerate):
-    cluster.create(o.node("a"), o.daemonset("agent"))
+    cluster.create(o.node("a"), o.daemonset("kube-system/agent"))
     report = tolerate("check", "sunk", "--kubeconfig", cluster.kubeconfig, "-o", "json").json
     assert report["nextCommand"] == f"tolerate fix --kubeconfig={cluster.kubeconfig} sunk"

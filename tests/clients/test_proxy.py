@@ -17,7 +17,7 @@ import pytest
 
 from tests.support.cluster import wait_until
 from tolerate.clients.proxy import Connection, connect
-from tolerate.model.errors import NoAnswerError
+from tolerate.kube.errors import NoAnswerError
 from tolerate.sandbox import binaries
 from tolerate.sandbox.certificate import write_certificate
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support import objects as o
 from tests.support.fake_eks import FakeEks, Refusal, schema, section
 from tests.support.policies import await_no_policy
-from tolerate.model.base import RECORD_ANNOTATION
+from tolerate.kube.base import RECORD_ANNOTATION
 
 OURS, CRITICAL, TIMED = o.LOCK_TOLERATION, o.toleration("CriticalAddonsOnly"), o.toleration(":NoExecute", 300)
 DNS, EBS = "Deployment/kube-system/coredns", "Deployment/kube-system/ebs-csi-controller"

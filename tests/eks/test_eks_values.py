@@ -1,15 +1,17 @@
 import pytest
 
-from tolerate.analysis.addons import AddonPart, with_setting
-from tolerate.analysis.planning.addon_edits import configuring, restoring
-from tolerate.analysis.tolerations import toleration_for
+from tests.support.offline import LOCK
 from tolerate.clients.eks_target import Target
 from tolerate.clients.eks_values import Schema, parse, rewrite
-from tolerate.model.errors import NoAnswerError
-from tolerate.model.record import EMPTY, VERSION, Record
-from tolerate.model.taints import LOCK, Taint, Toleration
+from tolerate.cluster.tolerations import toleration_for
+from tolerate.kube.errors import NoAnswerError
+from tolerate.kube.taints import Taint, Toleration
+from tolerate.plan.addon_edits import configuring, restoring
+from tolerate.platforms.catalogue import AddonPart
+from tolerate.platforms.eks import with_setting
+from tolerate.results.record import EMPTY, VERSION, Record
 
-NODE = AddonPart("driver", ("node",), tolerate_all=("node", "tolerateAllTaints"))
+NODE = AddonPart("driver", section=("node",), tolerate_all=("node", "tolerateAllTaints"))
 GPU = Taint("gpu", "true", "NoSchedule")
 LIVE = (Toleration("default", "Exists"),)
 

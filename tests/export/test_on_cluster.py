@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.exports import AWKWARD_ADDED, AWKWARD_TAINT, critical, succeed
 from tests.support.objects import LOCK_TOLERATION, daemonset, deployment, node, node_affinity, pod_affinity, toleration
-from tolerate.analysis.planning.policy import covered_by
+from tolerate.plan.policy import covered_by
 from tolerate.sandbox import binaries
 
 pytestmark = pytest.mark.usefixtures("vouched")

@@ -5,7 +5,7 @@ import pytest
 from tests.support.exports import critical, documents, tolerations_by_ref
 from tests.support.migration import node_pool
 from tests.support.objects import daemonset, node, node_affinity, vouching
-from tolerate.analysis.planning.policy import covered_by
+from tolerate.plan.policy import covered_by
 
 CLUSTER = [
     node("a"),

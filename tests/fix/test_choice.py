@@ -5,12 +5,13 @@ import pytest
 from tests.support import objects as o
 from tests.support.objects import daemonset, deployment, node, with_pods
 from tests.support.offline import snapshot_of
-from tolerate.analysis.impact.scenario import scenario_for
-from tolerate.analysis.planning.fix import plan_fix
-from tolerate.analysis.planning.steps import Choice
-from tolerate.analysis.tolerations import toleration_for
-from tolerate.model.base import Ref
-from tolerate.model.taints import Toleration, parse_taint
+from tolerate.cluster.tolerations import toleration_for
+from tolerate.kube.base import Ref
+from tolerate.kube.taints import Toleration
+from tolerate.plan.fix import plan_fix
+from tolerate.plan.steps import Choice
+from tolerate.platforms.locks import parse_taint
+from tolerate.simulate.change import change_for
 
 GPU = "gpu=yes:NoExecute"
 HOT, COLD = node("hot", labels={"pool": "hot", **o.COMPUTE}, taints=[]), node("cold", labels={"pool": "cold"})
@@ -24,7 +25,7 @@ def system(*nodes, name="w", **fields):
 
 def results(taint, *objects, **choice):
     snapshot = snapshot_of(*objects, o.vouching("default"))
-    scenario = scenario_for(snapshot, [parse_taint(taint)], names=["hot"] if snapshot.nodes else [])
+    scenario = change_for(snapshot, [parse_taint(taint)], names=["hot"] if snapshot.nodes else [])
     return {step.change.ref: step.change for step in plan_fix(snapshot, scenario, Choice(**choice)).steps}
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.corpus import EKS
-from tolerate.analysis.sunk import THE_NINE
+from tests.support.offline import THE_NINE
 
 CONTROLLER = "Deployment/kube-system/ebs-csi-controller"
 SYSTEM = [*map(str, THE_NINE), CONTROLLER]

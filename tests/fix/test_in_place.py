@@ -8,15 +8,15 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.cluster import Cluster
-from tolerate.analysis.impact.scenario import scenario_for
-from tolerate.analysis.planning.fix import plan_fix
-from tolerate.analysis.planning.steps import Choice
-from tolerate.analysis.planning.undo import plan_undo
+from tests.support.offline import LOCK
 from tolerate.apply.plan import Applier, Options
-from tolerate.model.kinds import FIX_KINDS
-from tolerate.model.taints import LOCK
+from tolerate.kube.kinds import FIX_KINDS
+from tolerate.plan.fix import plan_fix
+from tolerate.plan.steps import Choice
+from tolerate.plan.undo import plan_undo
 from tolerate.sandbox import Sandbox
 from tolerate.sandbox.binaries import OLDEST_VERSION
+from tolerate.simulate.change import change_for
 from tolerate.sources.cluster import read_cluster
 
 CRITICAL = {"priority_class_name": "system-cluster-critical"}
@@ -235,7 +235,7 @@ class DyingApi:
 def killed_after(cluster, verb, writes):
     snapshot = read_cluster(cluster.api, FIX_KINDS)
     if verb == "fix":
-        plan = plan_fix(snapshot, scenario_for(snapshot, [LOCK]), Choice())
+        plan = plan_fix(snapshot, change_for(snapshot, [LOCK]), Choice())
     else:
         plan = plan_undo(snapshot, [LOCK], Choice())
     with suppress(Killed):

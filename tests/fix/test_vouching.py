@@ -4,9 +4,9 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.changes import change
-from tests.support.offline import snapshot_of
-from tolerate.analysis.vouching import Vouching
-from tolerate.model.taints import LOCK, parse_taint
+from tests.support.offline import LOCK, snapshot_of
+from tolerate.cluster.state import ClusterState
+from tolerate.platforms.locks import parse_taint
 
 PCI = "dedicated=pci:NoSchedule"
 RELEASE = {"app.kubernetes.io/instance": "r"}
@@ -49,13 +49,16 @@ CASES = {
 def test_what_vouches(objects, vouched):
     snapshot = snapshot_of(*objects)
     (workload,) = (each for ref, each in snapshot.workloads.items() if ref.name == "w")
-    assert Vouching(snapshot).holds(workload, parse_taint(PCI)) == vouched
+    assert ClusterState(snapshot).vouching.holds(workload, parse_taint(PCI)) == vouched
 
 
 def test_the_nine_need_nothing_more_but_only_for_the_lock():
     snapshot = snapshot_of(agent("monitoring/dcgm-exporter"))
     (workload,) = snapshot.workloads.values()
-    assert [Vouching(snapshot).holds(workload, taint) for taint in (LOCK, parse_taint(PCI))] == [True, False]
+    assert [ClusterState(snapshot).vouching.holds(workload, taint) for taint in (LOCK, parse_taint(PCI))] == [
+        True,
+        False,
+    ]
 
 
 def test_no_look_alike_gets_onto_the_node_or_into_the_policy_until_it_is_named(policy_cluster, tolerate):

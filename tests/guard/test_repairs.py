@@ -10,7 +10,7 @@ from tests.support import objects as o
 from tests.support.command import run
 from tests.support.guards import events
 from tests.support.objects import LOCK_TOLERATION
-from tolerate.guard.pacing import FREE_REPAIRS
+from tolerate.guard.backoff import FREE_REPAIRS
 from tolerate.sandbox import binaries
 
 DNS, AGENT = "Deployment/kube-system/coredns", "DaemonSet/kube-system/agent"

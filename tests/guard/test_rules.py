@@ -6,10 +6,10 @@ from click.testing import CliRunner
 
 from tolerate.cli.main import tolerate
 from tolerate.guard import service
+from tolerate.guard.backoff import FREE_REPAIRS, Backoff
 from tolerate.guard.blame import Span, culprit
-from tolerate.guard.duty import Orders
-from tolerate.guard.pacing import FREE_REPAIRS, Pacing
-from tolerate.model.taints import Taint, Toleration
+from tolerate.guard.scope import Orders
+from tolerate.kube.taints import Taint, Toleration
 
 A, B, SOFT = Taint("a", "", "NoExecute"), Taint("b", "", "NoExecute"), Taint("a", "", "NoSchedule")
 
@@ -43,7 +43,7 @@ def test_the_taint_to_blame(tolerations, spans, expected):
 
 
 def test_waits_double_up_to_a_limit_and_end_once_a_repair_has_held():
-    pacing, now, waits = Pacing(), 1000, []
+    pacing, now, waits = Backoff(), 1000, []
     for generation in range(1, FREE_REPAIRS + 9):
         waits.append(pacing.note_revert(generation, now))
         assert pacing.note_revert(generation, now) == 0

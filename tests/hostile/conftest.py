@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support import objects as o
-from tolerate.model.kinds import ALL_KINDS
+from tolerate.platforms.kinds import ALL_KINDS
 
 TENANT = "shop"
 

@@ -9,8 +9,8 @@ import pytest
 from tests.support import objects as o
 from tests.support.asking import ask
 from tolerate.cli.main import tolerate as commands
-from tolerate.model.commands import Operand, command, option
 from tolerate.report import text
+from tolerate.results.commands import Operand, command, option
 
 NAMES = ["r$(date)", "`date`", "a;b c|d", "it's", 'say "so"', "two\nlines\\", "\x1b[2J\u202e", "x " * 80 + "y"]
 KINDS = ["--server=x", "-o=json", "K$(date)"]

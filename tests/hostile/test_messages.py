@@ -13,7 +13,7 @@ from tests.support.faults import serving
 from tests.support.webhooks import Webhook
 from tests.why import test_chains, test_evicted, test_missing, test_pending
 from tolerate.clients.kube import ApiError, Status
-from tolerate.model.messages import understood, without_quoted_part
+from tolerate.kube.messages import understood, without_quoted_part
 
 SECRET = "hunter2"
 MOUNT = (

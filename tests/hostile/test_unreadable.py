@@ -10,8 +10,8 @@ from tests.support import objects as o
 from tests.support import stories
 from tests.support.asking import ask
 from tolerate.clients.kube import UnreadableError
-from tolerate.model.base import Ref
-from tolerate.model.controllers import Deployment
+from tolerate.kube.base import Ref
+from tolerate.kube.controllers import Deployment
 
 SURGE = "1000000000%"
 ODD = "Deployment/shop/odd"

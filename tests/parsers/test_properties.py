@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tolerate.model.base import Ref
-from tolerate.model.errors import InputError
-from tolerate.model.kinds import KINDS
-from tolerate.model.references import parse_ref, resolve
-from tolerate.model.selectors import Requirement, parse_selector, spell
-from tolerate.model.taints import EFFECTS, Taint, parse_taint
-from tolerate.rules.resources import thousandths
+from tolerate.kube.base import Ref
+from tolerate.kube.errors import InputError
+from tolerate.kube.references import parse_ref, resolve
+from tolerate.kube.selectors import Requirement, parse_selector, spell
+from tolerate.kube.taints import EFFECTS, Taint
+from tolerate.platforms.kinds import KINDS
+from tolerate.platforms.locks import parse_taint
+from tolerate.scheduler.resources import thousandths
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 

@@ -6,11 +6,13 @@ from click.testing import CliRunner
 
 from tests.support import objects as o
 from tests.support.command import run
+from tests.support.offline import LOCK
 from tests.support.policies import await_no_policy
-from tolerate.analysis.planning.policy import API_VERSIONS, covered_by, policy_manifests, policy_name
 from tolerate.cli.main import tolerate
-from tolerate.model.base import RECORD_ANNOTATION, Ref
-from tolerate.model.taints import LOCK, Taint, parse_taint
+from tolerate.kube.base import RECORD_ANNOTATION, Ref
+from tolerate.kube.taints import Taint
+from tolerate.plan.policy import API_VERSIONS, covered_by, policy_manifests, policy_name
+from tolerate.platforms.locks import parse_taint
 from tolerate.sandbox import binaries
 
 OURS, CRITICAL = o.LOCK_TOLERATION, o.toleration("CriticalAddonsOnly")

@@ -22,7 +22,7 @@ def test_only_an_image_known_to_lack_the_platform_is_an_error(tolerate, dump, re
         "private": private_registry.push("preflight/private:1", "linux/amd64"),
     }
     result = checked(tolerate, dump, images, "--inspect-images")
-    failing, unverified = result.json["findings"]
+    failing, unverified = (each for each in result.json["findings"] if each["code"] != "no-ready-pod")
     assert (result.code, failing["code"], failing["subject"]) == (
         1,
         "image-lacks-architecture",

@@ -30,7 +30,8 @@ def test_all_four_faults_are_named_beforehand(tolerate, dump, snapshot):
 def test_the_corrected_plan_passes(tolerate, dump):
     pools = ["--add", EXAMPLES / "nodepool.yaml", "--add", EXAMPLES / "system-nodegroup.json"]
     result = tolerate("check", "--remove", migration.OLD, *pools, "-f", dump(migration.before(faulty=False)), "-o=json")
-    assert (result.code, {finding["severity"] for finding in result.json["findings"]}) == (0, {"info"})
+    worse = {finding["code"] for finding in result.json["findings"] if finding["severity"] != "info"}
+    assert (result.code, worse) == (0, {"no-ready-pod"})
 
 
 @pytest.mark.parametrize(

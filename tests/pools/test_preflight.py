@@ -8,9 +8,9 @@ from tests.support import objects as o
 from tests.support.migration import OLD, ON_OLD, ec2, karpenter, node_pool
 from tests.support.objects import ZONE, daemonset, deployment, with_pods
 from tests.support.offline import snapshot_of
-from tolerate.analysis.impact.check import check
-from tolerate.analysis.impact.scenario import PoolChange, scenario_for
-from tolerate.model.errors import InputError
+from tolerate.api.check import check
+from tolerate.kube.errors import InputError
+from tolerate.simulate.change import PoolChange, change_for
 from tolerate.sources.pools import read_pools
 
 AMD = ("kubernetes.io/arch", "In", "amd64")
@@ -27,7 +27,7 @@ def checked(tmp_path):
         (tmp_path / "pool").write_text(json.dumps(pool))
         snapshot = snapshot_of(ec2("old", **ON_OLD), base, objects)
         change = PoolChange((OLD,), read_pools([str(tmp_path / "pool")]))
-        return check(snapshot, scenario_for(snapshot, [], change=change))
+        return check(snapshot, change_for(snapshot, [], change=change))
 
     return run
 
@@ -73,6 +73,10 @@ def in_subnets(subnets, *chosen):
 
 
 VOLUME_IN_A = [w(claims=["d"]), o.pvc("d", "v"), o.pv("v", {"topology.ebs.csi.aws.com/zone": "us-east-1a"})]
+ON_A_GPU = [
+    o.node("gpu", labels=ON_OLD, resources={"nvidia.com/gpu": "1"}),
+    with_pods(deployment("w", requests={"nvidia.com/gpu": 1}), "gpu"),
+]
 PLACES = {
     "it asks for nothing": (pool(), w(), True),
     "the old group's label": (pool(), w(node_selector=ON_OLD), False),
@@ -110,7 +114,7 @@ PLACES = {
     "but only so many zones": (pool(), w(3, affinity=o.anti_affinity("w", ZONE)), False),
     "spread over types": (pool(), w(3, topology_spread_constraints=[o.spread("w", TYPE)]), True),
     "a GPU from an open pool": (pool(), w(requests={"nvidia.com/gpu": 1}), True),
-    "a GPU from general categories": (pool((CATEGORY, "In", "c", "m")), w(requests={"nvidia.com/gpu": 1}), False),
+    "a GPU from general categories": (pool((CATEGORY, "In", "c", "m")), ON_A_GPU, False),
     "a pod too large for the type": (nodegroup(), w(requests={"memory": "6Gi"}), False),
     "a node group's own label": (nodegroup(), w(node_selector={"eks.amazonaws.com/nodegroup": "new"}), True),
     "Karpenter's label on a node group": (nodegroup(), w(node_selector={"karpenter.sh/capacity-type": "spot"}), False),
@@ -169,8 +173,8 @@ ERRORS = {
     ),
     "a DaemonSet for Windows": (pool(), daemonset("win", node_selector={"kubernetes.io/os": "windows"}), set()),
     "nothing removes the start-up taint": (pool(start_up=[EBS]), agent(tolerations=[""]), {"start-up-taint-will-stay"}),
-    "its driver does": (pool(start_up=[EBS]), agent("ebs-csi-node", tolerations=[""]), set()),
-    "its driver cannot start": (pool(start_up=[EBS]), agent("ebs-csi-node"), {"start-up-taint-will-stay"}),
+    "its driver does": (pool(start_up=[EBS]), agent(image="aws-ebs-csi-driver", tolerations=[""]), set()),
+    "its driver cannot start": (pool(start_up=[EBS]), agent(image="aws-ebs-csi-driver"), {"start-up-taint-will-stay"}),
     "a name that only contains the driver's": (
         pool(start_up=[EBS]), agent("websocket", tolerations=[""]), {"start-up-taint-will-stay"},
     ),
@@ -179,9 +183,9 @@ ERRORS = {
         agent(tolerations=[""], **NETWORK),
         {"start-up-taint-will-stay"},
     ),
-    "an agent that it is named after does": (
+    "a network that is known to remove one may, since its key is a setting": (
         pool(start_up=["startup-taint.cluster-autoscaler.kubernetes.io/cilium-not-ready:NoSchedule"]),
-        agent("cilium", tolerations=[""], **NETWORK),
+        agent(image="quay.io/cilium/cilium:v1.17", tolerations=[""], **NETWORK),
         set(),
     ),
     "the control plane removes its own": (pool(start_up=["node.kubernetes.io/not-ready:NoSchedule"]), w(), set()),
@@ -243,7 +247,7 @@ def test_a_tool_for_karpenter_is_not_karpenter(checked):
 def test_a_webhook_that_a_slow_drain_spares_is_a_warning(checked):
     report = checked(pool(), ec2("old-2", **ON_OLD), hooked("old", "old-2"))
     assert (report.findings[0].severity, "drained together" in report.findings[0].message) == ("warning", True)
-    assert report.verdict.startswith("System workloads survive the change, with 1 warning.")
+    assert report.verdict.startswith("Every workload comes back after the change, but 1 will have no ready pod")
 
 
 def test_a_webhook_whose_service_was_not_read_is_unseen(checked):
@@ -266,8 +270,8 @@ def test_the_pool_with_the_fewest_taints_to_tolerate_is_advised(checked):
 
 
 def test_a_start_up_taint_is_tolerated_by_name(checked):
-    report = checked(pool(start_up=[EBS]), agent("ebs-csi-node"))
-    assert report.next_command == f"tolerate fix {EBS} --only DaemonSet/default/ebs-csi-node"
+    report = checked(pool(start_up=[EBS]), agent(image="aws-ebs-csi-driver"))
+    assert report.next_command == f"tolerate fix {EBS} --only DaemonSet/default/agent"
 
 
 def test_plain_manifests_show_a_network_that_misses_the_pool(tolerate, dump):
@@ -357,7 +361,7 @@ def test_a_selector_that_matches_no_node_is_an_error(tolerate, dump):
 
 def test_fix_gives_a_deployment_the_taints_of_one_pool_only(tolerate, dump):
     pools = [node_pool(name, AMD, taints=[f"{name}:NoSchedule"]) for name in ("system", "gpu")]
-    path = dump(ec2("old", **ON_OLD), w(priority_class_name="system-cluster-critical"))
+    path = dump(ec2("old", **ON_OLD), w(priority_class_name="system-cluster-critical"), o.vouching("default"))
     out = path.with_name("out")
     change = ["--remove", OLD, "--add", "-", "-f", path, "--export", "server-side", "--dir", out]
     assert tolerate("fix", *change, stdin=json.dumps(pools)).code == 0

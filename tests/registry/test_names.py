@@ -7,7 +7,7 @@ from tolerate.clients.registry.addresses import api_root, is_loopback, onward, o
 from tolerate.clients.registry.challenges import parse_challenges
 from tolerate.clients.registry.ecr import ecr_region
 from tolerate.clients.registry.errors import UnknownError
-from tolerate.model.images import normalised, parse_image
+from tolerate.results.images import normalised, parse_image
 
 DIGEST = "sha256:" + "a" * 64
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.registry import LOGIN, PASSWORD, USER
 from tolerate.clients.registry import inspect_images
 from tolerate.clients.registry.cache import TAG_SECONDS
-from tolerate.model.images import Platforms
+from tolerate.results.images import Platforms
 
 AMD, ARM = "linux/amd64", "linux/arm64"
 HELPER_REPLY = json.dumps({"Username": USER, "Secret": PASSWORD})

@@ -18,7 +18,7 @@ from tolerate.clients.registry import inspect_images
 from tolerate.clients.registry.inspection import AT_ONCE
 from tolerate.clients.registry.keychain import Keychain
 from tolerate.clients.registry.transport import LARGEST_REPLY
-from tolerate.model.images import Platforms
+from tolerate.results.images import Platforms
 
 ARM = "linux/arm64"
 BASIC = f"Basic {LOGIN}"

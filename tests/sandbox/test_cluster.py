@@ -6,7 +6,7 @@ from tests.support import objects as o
 from tests.support.objects import LOCK_TOLERATION, daemonset, deployment, node, pod
 from tolerate.clients.kube import ApiError
 from tolerate.clients.proxy import connect
-from tolerate.model.errors import TolerateError
+from tolerate.kube.errors import TolerateError
 from tolerate.sandbox.sample import compute_nodes, sample
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.cluster import Cluster, wait_until
 from tests.support.objects import deployment, node
-from tolerate.model.errors import TolerateError
+from tolerate.kube.errors import TolerateError
 from tolerate.sandbox import Sandbox, binaries
 
 OWNER = """

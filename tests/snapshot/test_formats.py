@@ -9,12 +9,12 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.asking import ask
-from tolerate.model import record
-from tolerate.model.base import Annotations, Metadata
-from tolerate.model.events import Event
-from tolerate.model.karpenter import NodePool
-from tolerate.model.kinds import WORKLOAD_KINDS
-from tolerate.model.taints import Toleration
+from tolerate.kube.base import Annotations, Metadata
+from tolerate.kube.events import Event
+from tolerate.kube.kinds import WORKLOAD_KINDS
+from tolerate.kube.taints import Toleration
+from tolerate.platforms.karpenter import NodePool
+from tolerate.results import record
 from tolerate.sources import saved
 from tolerate.sources.files import read_files
 

@@ -3,7 +3,7 @@
 import json
 
 from tests.support import objects as o
-from tolerate.model.kinds import ALL_KINDS
+from tolerate.platforms.kinds import ALL_KINDS
 from tolerate.sandbox.sample import compute_nodes, sample
 
 

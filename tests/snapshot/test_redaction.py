@@ -8,7 +8,7 @@ import yaml
 from tests.support import objects as o
 from tests.support import stories
 from tests.support.asking import ask
-from tolerate.model.base import RECORD_ANNOTATION
+from tolerate.kube.base import RECORD_ANNOTATION
 
 SECRET = "hunter2"
 APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.asking import ask
-from tolerate.model.errors import InputError
+from tolerate.kube.errors import InputError
 from tolerate.sources.saving import save
 
 

@@ -9,10 +9,10 @@ import yaml
 from msgspec.structs import replace
 
 from tests.support import objects as o
-from tolerate.model.base import Ref
-from tolerate.model.controllers import DaemonSet
-from tolerate.model.nodes import Node
-from tolerate.model.snapshot import Place
+from tolerate.kube.base import Ref
+from tolerate.kube.controllers import DaemonSet
+from tolerate.kube.nodes import Node
+from tolerate.kube.snapshot import Place
 from tolerate.sources import streams
 from tolerate.sources.files import locate, read_files
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.support import objects as o
-from tolerate.model.errors import InputError
+from tolerate.kube.errors import InputError
 from tolerate.sources.files import read_files
 from tolerate.sources.streams import MAX_FILE, MAX_OBJECT
 

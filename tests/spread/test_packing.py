@@ -6,9 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.objects import ZONE, anti_affinity, cluster_dns, daemonset, deployment, node, pod_affinity, with_pods
-from tolerate.analysis.packing import packing_findings
-from tolerate.analysis.roles import roles_of
+from tolerate.checks.colocated_replicas import colocated_replicas
 from tolerate.cli.main import tolerate
+from tolerate.cluster.state import ClusterState
+from tolerate.simulate.simulation import simulate
 from tolerate.sources.files import read_files
 
 NODES = [node("a"), node("b")]
@@ -35,7 +36,7 @@ CASES = {
 @pytest.mark.parametrize(("manifests", "expected"), CASES.values(), ids=CASES)
 def test_findings(dump, manifests, expected):
     snapshot = read_files([str(dump(manifests))])
-    assert [(f.code, f.severity) for f in packing_findings(snapshot, roles_of(snapshot))] == expected
+    assert [(f.code, f.severity) for f in colocated_replicas(simulate(ClusterState(snapshot)))] == expected
 
 
 def spread(*arguments):

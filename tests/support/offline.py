@@ -5,7 +5,8 @@ import json
 from collections import defaultdict
 
 from tests.support.objects import flatten
-from tolerate.model.snapshot import Snapshot
+from tolerate.kube.snapshot import Snapshot
+from tolerate.platforms.locks import LOCKS, parse_taint
 from tolerate.sources.documents import entries_in
 from tolerate.sources.streams import Stream
 
@@ -16,3 +17,7 @@ def snapshot_of(*objects):
         if item:
             found[type(item)].append(item)
     return Snapshot(dict(found))
+
+
+LOCK = parse_taint("sunk")
+THE_NINE = LOCKS[LOCK].required

@@ -126,7 +126,7 @@ def node_pool(name, *, labels=None, taints=(), startup_taints=()):
 def karpenter(**fields):
     term = {"matchExpressions": [{"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}]}
     required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-    return o.deployment("scaling/launcher", affinity={"nodeAffinity": required}, **fields)
+    return o.deployment("scaling/launcher", image="karpenter/controller", affinity={"nodeAffinity": required}, **fields)
 
 
 class Story:

@@ -14,10 +14,10 @@ from tests.support import migration
 from tests.support import objects as o
 from tests.support.command import run
 from tests.support.schemas import schema_errors
-from tolerate.model.fleet import ClusterResult, fleet_report
-from tolerate.model.impacts import CheckReport
 from tolerate.report.check import render_check
 from tolerate.report.fleet import render_cluster, render_summary
+from tolerate.results.fleet import ClusterResult, fleet_report
+from tolerate.results.impacts import CheckReport
 
 HOSTILE = "x\x1b]0;t\x07\x9b2J\x7f\u202e\"'><img src=x>{0}[a](b)"
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")

@@ -4,12 +4,11 @@ from click.testing import CliRunner
 
 from tests.support import objects as o
 from tests.support.objects import LOCK_TOLERATION
-from tests.support.offline import snapshot_of
-from tolerate.analysis.impact.scenario import scenario_for
-from tolerate.analysis.verify import verify
+from tests.support.offline import LOCK, snapshot_of
+from tolerate.api.verify import verify
 from tolerate.cli.main import tolerate
-from tolerate.model.taints import LOCK
 from tolerate.report.verify import render_verify
+from tolerate.simulate.change import change_for
 
 SAFE = {"tolerations": [LOCK_TOLERATION]}
 CRITICAL = {"priority_class_name": "system-cluster-critical"}
@@ -48,7 +47,7 @@ def endpoints(service, ready):
 
 def verified(*objects, namespace=None):
     snapshot = snapshot_of(*objects)
-    return verify(snapshot, scenario_for(snapshot, [LOCK]), None, namespace)
+    return verify(snapshot, change_for(snapshot, [LOCK]), None, namespace)
 
 
 def not_passed(report):

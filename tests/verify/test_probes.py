@@ -1,13 +1,12 @@
 import pytest
 
 from tests.support import objects as o
-from tests.support.offline import snapshot_of
-from tolerate.analysis.impact.scenario import scenario_for
-from tolerate.analysis.verify.probes import probe
-from tolerate.model.base import Ref
-from tolerate.model.errors import InputError
-from tolerate.model.taints import LOCK
-from tolerate.model.verification import Ran
+from tests.support.offline import LOCK, snapshot_of
+from tolerate.api.probes import probe
+from tolerate.kube.base import Ref
+from tolerate.kube.errors import InputError
+from tolerate.results.verification import Ran
+from tolerate.simulate.change import change_for
 
 NODES = [o.node("cpu"), o.node("idle"), o.node("busy", taints=[o.LOCK])]
 LOGIN = o.pod("tenant-slurm/slurm-login-0", node_name="cpu", containers=[o.container("munged"), o.container("sshd")])
@@ -42,7 +41,7 @@ ANSWERS = {
 
 def probed(objects, run, *arguments):
     snapshot = snapshot_of(NODES, objects)
-    return probe(snapshot, scenario_for(snapshot, [LOCK]), run, *arguments)
+    return probe(snapshot, change_for(snapshot, [LOCK]), run, *arguments)
 
 
 @pytest.mark.parametrize(("answers", "entered", "resolved"), ANSWERS.values(), ids=ANSWERS)

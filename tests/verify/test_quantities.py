@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from tolerate.model.base import QUANTITY
-from tolerate.rules.resources import spell_amount, thousandths
+from tolerate.kube.base import QUANTITY
+from tolerate.scheduler.resources import spell_amount, thousandths
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.stories import CONTROL_PLANE, node, pending, running
-from tolerate.analysis.diagnosis.audit import audit
+from tolerate.api.check import check
 from tolerate.report.audit import render_audit
 from tolerate.sources.files import read_files
 
@@ -50,20 +50,21 @@ CASES = {
 
 @pytest.mark.parametrize(("objects", "findings", "outcome"), CASES.values(), ids=CASES)
 def test_audit(dump, objects, findings, outcome):
-    report = audit(read_files([str(dump(objects))]))
+    report = check(read_files([str(dump(objects))]))
     assert [f"{finding.severity} {finding.code}" for finding in report.findings] == findings
     assert (report.workloads[0].outcome, report.unseen) == (outcome, ())
 
 
 def test_a_namespace_narrows_it(dump):
-    report = audit(
-        read_files([str(dump(POOL, PLAIN, o.daemonset("logs/a"), o.pod("shop/b", node_name="plain")))]), "shop"
+    report = check(
+        read_files([str(dump(POOL, PLAIN, o.daemonset("logs/a"), o.pod("shop/b", node_name="plain")))]),
+        namespace="shop",
     )
     assert (report.findings, [impact.ref for impact in report.workloads]) == ((), ["Pod/shop/b"])
 
 
 def test_text(dump, snapshot):
-    assert render_audit(audit(read_files([str(dump(CASES["no restart"][0]))]))) == snapshot
+    assert render_audit(check(read_files([str(dump(CASES["no restart"][0]))]))) == snapshot
 
 
 def test_a_healthy_stock_cluster_is_quiet(cluster, corpus, dump, tolerate):
@@ -71,6 +72,6 @@ def test_a_healthy_stock_cluster_is_quiet(cluster, corpus, dump, tolerate):
     kinds = "nodes,ds,deploy,rs,sts,jobs,pods,svc,validatingwebhookconfigurations,mutatingwebhookconfigurations"
     path = dump()
     path.write_text(cluster.kubectl("get", kinds, "-A", "-o", "json").stdout)
-    report = audit(read_files([str(path)]))
+    report = check(read_files([str(path)]))
     assert [finding.code for finding in report.findings if finding.severity == "error"] == []
     assert len(report.findings) <= 3

@@ -89,7 +89,11 @@ STORIES = [
         "start-up-dns-deadlock start-up-taint-stuck",
         ["dnsPolicy"],
         [node("new", UNINITIALIZED), pending(DNS), DNS_SERVICE],
-        running(o.deployment("sys/cloud-controller-manager", tolerations=[UNINITIALIZED]), "new", crash="lookup"),
+        running(
+            o.deployment("sys/ccm", image="acme-cloud-controller-manager", tolerations=[UNINITIALIZED]),
+            "new",
+            crash="lookup",
+        ),
     ),
     Story(
         "a webhook refuses the network that its backend waits for",
@@ -145,12 +149,13 @@ STORIES = [
         tolerate=APP,
     ),
     Story(
-        "a node is out of order",
+        "a word in a taint says nothing of its node",
         POD,
         "pending-on-taint",
-        ["Remove maintenance"],
+        ["maintenance=true"],
         node("only", "maintenance=true:NoSchedule"),
         pending(cart()),
+        tolerate="Deployment/shop/cart",
     ),
     Story(
         "a scale-down was given up",
@@ -260,7 +265,11 @@ STATIC_PROXY = o.pod("sys/kube-proxy-new", node_name="new", annotations={"kubern
     [
         pytest.param(NETWORK, [node("new")], id="switched off, and pods run"),
         pytest.param(ROUTING, [node("new"), STATIC_PROXY], id="a static proxy"),
-        pytest.param(ROUTING, [node("new"), running(o.daemonset("sys/cilium", **NETWORK), "new")], id="eBPF"),
+        pytest.param(
+            ROUTING,
+            [node("new"), running(o.daemonset("sys/cilium", image="cilium/cilium", **NETWORK), "new")],
+            id="eBPF",
+        ),
         pytest.param(ROUTING, [node("new", labels={"kubernetes.io/os": "windows"})], id="Windows"),
         pytest.param(ROUTING, [node("new", labels={"eks.amazonaws.com/compute-type": "auto"})], id="Auto Mode"),
     ],

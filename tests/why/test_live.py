@@ -77,11 +77,11 @@ def test_coverage_agrees_with_the_daemonset_controller(cluster, tolerate, seed):
 
 
 def test_coverage_foretells_a_split_into_zones_and_its_command_mends_it(cluster, tolerate):
-    agent = "DaemonSet/default/agent"
+    agent = "DaemonSet/kube-system/agent"
     cluster.create(
         o.node("x"),
         o.node("y", labels={"zone": "zone-y"}),
-        o.daemonset("agent"),
+        o.daemonset("kube-system/agent"),
         o.daemonset("proxy", tolerations=[""]),
     )
     result = tolerate("coverage", "zone=zone-y:NoSchedule", "-l", "zone=zone-y", "-o", "json")

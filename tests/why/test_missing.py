@@ -235,7 +235,7 @@ STORIES = [
         NODES[0],
         guard(),
         running(o.deployment("policy/guard"), "pool"),
-        pending(o.deployment("kube-system/konnectivity-agent")),
+        pending(o.deployment("kube-system/konnectivity-agent", image="kas-network-proxy/proxy-agent")),
         refused(UNANSWERED),
         tolerate="Deployment/kube-system/konnectivity-agent",
     ),

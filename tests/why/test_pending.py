@@ -301,7 +301,7 @@ STORIES = [
         ["node-feature-discovery", "tier=ml"],
         GPU_NODE,
         plugin(node_selector={"nvidia.com/gpu.present": "true"}, tolerations=[""]),
-        o.daemonset("gpu/node-feature-discovery"),
+        o.daemonset("gpu/node-feature-discovery", image="nfd/node-feature-discovery"),
         TRAINER,
         tolerate="DaemonSet/gpu/node-feature-discovery",
     ),
@@ -370,7 +370,7 @@ STORIES = [
         "start-up-taint-stuck",
         ["DaemonSet/net/mesh", "may patch nodes"],
         node("w", "node.cilium.io/agent-not-ready=true:NoSchedule"),
-        running(network(tolerations=[""]), "w"),
+        running(network(image="cilium/cilium", tolerations=[""]), "w"),
         cart(),
     ),
     Story(
@@ -397,7 +397,9 @@ STORIES = [
         ["uninitialized"],
         node("w", UNINITIALIZED),
         cart(),
-        pending(o.deployment("kube-system/acme-cloud-controller")),
+        pending(
+            o.deployment("kube-system/acme-cloud-controller", containers=[o.container(args=["--cloud-provider=acme"])])
+        ),
         tolerate="Deployment/kube-system/acme-cloud-controller",
     ),
     Story("no network plugin", POD, "node-without-network", ["CNI", NOT_READY], networkless_node("w"), cart()),

@@ -6,20 +6,20 @@ from threading import Event
 
 import msgspec
 
-from tolerate.analysis.planning.addon_plans import AddonEdit, AddonPlanner, with_health
 from tolerate.apply import patches
 from tolerate.apply.live import Live
 from tolerate.apply.patches import Patch
 from tolerate.apply.waiting import ticks
 from tolerate.clients.eks import Eks, EksError
-from tolerate.model.addons import Addon
-from tolerate.model.base import Ref
-from tolerate.model.controllers import Controller
-from tolerate.model.errors import TolerateError
-from tolerate.model.plans import KeeperStep
-from tolerate.model.record import Configured, read_record
-from tolerate.model.wording import some
-from tolerate.rules.matching import tolerates_for_ever
+from tolerate.kube.base import Ref
+from tolerate.kube.controllers import Controller
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.wording import some
+from tolerate.plan.addon_plans import AddonEdit, AddonPlanner, with_health
+from tolerate.results.addons import Addon
+from tolerate.results.plans import KeeperStep
+from tolerate.results.record import Configured, read_record
+from tolerate.scheduler.matching import tolerates_for_ever
 
 _BUSY = ("CREATING", "UPDATING")
 _LONGEST_PAUSE = 5

@@ -7,9 +7,9 @@ import msgspec
 from tolerate.apply.live import Live, clause
 from tolerate.apply.revisions import Json
 from tolerate.clients.kube import ApiError, RequestError
-from tolerate.model.controllers import Controller
-from tolerate.model.errors import TolerateError
-from tolerate.model.pods import Pod
+from tolerate.kube.controllers import Controller
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.pods import Pod
 
 
 class NotAdmittedError(TolerateError):

@@ -5,20 +5,20 @@ The hold is written to the undo record in the same request, so any later run can
 
 from msgspec.structs import replace
 
-from tolerate.analysis.planning.unfinished import is_half_changed
 from tolerate.apply import patches
 from tolerate.apply.live import Live, clause, is_gone
 from tolerate.apply.patches import Patch
 from tolerate.apply.revisions import Json, Revisions, Whole
 from tolerate.apply.waiting import polls
 from tolerate.clients.kube import ApiError
-from tolerate.model.controllers import Controller, Deployment, StatefulSet
-from tolerate.model.errors import TolerateError
-from tolerate.model.plans import Edit, Step
-from tolerate.model.record import Frozen, Replaced, read_record
-from tolerate.model.taints import Taint
-from tolerate.model.workloads import Workload
-from tolerate.rules.rollouts import progress, rolls_on_change, settled_revision
+from tolerate.cluster.owners import is_half_changed
+from tolerate.kube.controllers import Controller, Deployment, StatefulSet
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.taints import Taint
+from tolerate.kube.workloads import Workload
+from tolerate.results.plans import Edit, Step
+from tolerate.results.record import Frozen, Replaced, read_record
+from tolerate.scheduler.rollouts import progress, rolls_on_change, settled_revision
 
 # How long a controller may take to notice a change. A webhook that hangs can keep it busy for over half of that.
 PATIENCE = 60

@@ -5,19 +5,19 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 from typing import Any, NamedTuple, TypeVar
 
-from tolerate.analysis.tolerations import lacking
 from tolerate.apply import patches
 from tolerate.apply.patches import Patch
 from tolerate.apply.waiting import Retrying
 from tolerate.clients.kube import Api, ApiError, Query, UnreachableError
-from tolerate.model.base import Object
-from tolerate.model.controllers import Controller, CronJob, Deployment, Job, ReplicaSet
-from tolerate.model.errors import TolerateError
-from tolerate.model.plans import DELETED
-from tolerate.model.pods import Pod
-from tolerate.model.selectors import spell
-from tolerate.model.taints import Taint
-from tolerate.model.workloads import Workload, group_workloads
+from tolerate.cluster.tolerations import lacking
+from tolerate.kube.base import Object
+from tolerate.kube.controllers import Controller, CronJob, Deployment, Job, ReplicaSet
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.pods import Pod
+from tolerate.kube.selectors import spell
+from tolerate.kube.taints import Taint
+from tolerate.kube.workloads import Workload, group_workloads
+from tolerate.results.plans import DELETED
 
 K = TypeVar("K", bound=Object)
 T = TypeVar("T")

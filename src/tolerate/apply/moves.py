@@ -4,19 +4,19 @@ import time
 from collections.abc import Callable
 from threading import Event
 
-from tolerate.analysis.packing import replicas_by_domain
-from tolerate.analysis.planning.restarts import Restarts
-from tolerate.analysis.planning.spread import moves
-from tolerate.analysis.roles import roles_of
 from tolerate.apply.dry_run import NotAdmittedError, admitted_pod
 from tolerate.apply.live import Live
 from tolerate.apply.waiting import ticks
+from tolerate.checks.colocated_replicas import replicas_by_domain
 from tolerate.clients.kube import ApiError
-from tolerate.model.errors import TolerateError
-from tolerate.model.pods import Pod
-from tolerate.model.snapshot import Snapshot
-from tolerate.model.workloads import Workload
-from tolerate.rules.rollouts import progress
+from tolerate.cluster.state import ClusterState
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.pods import Pod
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.workloads import Workload
+from tolerate.plan.restarts import Restarts
+from tolerate.plan.spread import moves
+from tolerate.scheduler.rollouts import progress
 
 _INTERRUPTED = "it was interrupted"
 
@@ -72,7 +72,7 @@ class Mover:
             admitted = admitted_pod(self._live, workload.controller)
         except NotAdmittedError as error:
             return str(error)
-        hazard = Restarts(snapshot, roles_of(snapshot)).eviction_hazard(workload, pod, admitted)
+        hazard = Restarts(ClusterState(snapshot)).eviction_hazard(workload, pod, admitted)
         return hazard.text if hazard else None
 
     def _evict(self, pod: Pod) -> str | None:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from tolerate.model.base import FIELD_MANAGER, RECORD_ANNOTATION
-from tolerate.model.controllers import REVISION_LABEL, Controller
-from tolerate.model.labels import TEMPLATE_HASH
-from tolerate.model.plans import Edit
-from tolerate.model.pods import Pod
-from tolerate.model.record import Record, is_spent
-from tolerate.model.taints import Tolerations
+from tolerate.kube.base import FIELD_MANAGER, RECORD_ANNOTATION
+from tolerate.kube.controllers import REVISION_LABEL, Controller
+from tolerate.kube.labels import TEMPLATE_HASH
+from tolerate.kube.pods import Pod
+from tolerate.kube.taints import Tolerations
+from tolerate.results.plans import Edit
+from tolerate.results.record import Record, is_spent
 
 Patch = list[dict[str, Any]]
 
@@ -59,7 +59,7 @@ def releasing(controller: Controller) -> Patch:
     paths = [f"/metadata/managedFields/{at}" for at in reversed(ours)]
     patch = [operation for path in paths for operation in expect(f"{path}/manager", FIELD_MANAGER) + put(path, None)]
     if is_spent(controller.metadata):
-        patch += swap(_RECORD_PATH, controller.metadata.notes.record, None)
+        patch += swap(_RECORD_PATH, controller.metadata.known_annotations.record, None)
     return patch
 
 

@@ -6,8 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from threading import Event
 
-from tolerate.analysis.planning.restarts import Restarts
-from tolerate.analysis.roles import WEBHOOK_BACKEND, roles_of
 from tolerate.apply.dry_run import NotAdmittedError, admitted_pod
 from tolerate.apply.live import Live, clause
 from tolerate.apply.rollouts import await_pods
@@ -15,9 +13,12 @@ from tolerate.apply.stages import Stages
 from tolerate.apply.waiting import Retrying, ticks
 from tolerate.apply.workload import Writer
 from tolerate.clients.kube import Api, ApiError
-from tolerate.model.errors import TolerateError
-from tolerate.model.plans import Plan, Step
-from tolerate.model.snapshot import Snapshot
+from tolerate.cluster.state import ClusterState
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.snapshot import Snapshot
+from tolerate.plan.restarts import Restarts
+from tolerate.platforms.roles import WEBHOOK_BACKEND
+from tolerate.results.plans import Plan, Step
 
 _PARALLEL_WORKLOADS = 16
 # How long a webhook whose backend was just repaired may take to answer again.
@@ -135,7 +136,7 @@ class Applier:
             snapshot = snapshot.replacing((), [edit.target])
         if (workload := snapshot.workloads.get(edit.target.ref)) is None or workload.controller is None:
             return "be unproven, since it could not be read again"
-        hazard = Restarts(snapshot, roles_of(snapshot)).hazard(workload, edit.template, admitted)
+        hazard = Restarts(ClusterState(snapshot)).hazard(workload, edit.template, admitted)
         return hazard.text if hazard else ""
 
     def _await(self, writers: Sequence[Writer], *, always: bool = False) -> bool:

@@ -6,8 +6,16 @@ from typing import Any
 
 import msgspec
 
-from tolerate.analysis.planning.policy import policy_manifests
-from tolerate.analysis.planning.policy_plans import (
+from tolerate.apply import patches
+from tolerate.apply.live import ATTEMPTS
+from tolerate.apply.waiting import ticks
+from tolerate.clients.kube import Api, ApiError, Query
+from tolerate.kube.base import FIELD_MANAGER, Ref
+from tolerate.kube.controllers import Controller
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.taints import Toleration
+from tolerate.plan.policy import policy_manifests
+from tolerate.plan.policy_plans import (
     is_current,
     keeping,
     not_installed,
@@ -16,18 +24,10 @@ from tolerate.analysis.planning.policy_plans import (
     to_uncover,
     unproven,
 )
-from tolerate.analysis.planning.steps import Choice
-from tolerate.apply import patches
-from tolerate.apply.live import ATTEMPTS
-from tolerate.apply.waiting import ticks
-from tolerate.clients.kube import Api, ApiError, Query
-from tolerate.model.base import FIELD_MANAGER, Ref
-from tolerate.model.controllers import Controller
-from tolerate.model.errors import TolerateError
-from tolerate.model.plans import KeeperStep, Plan
-from tolerate.model.policies import BINDINGS, POLICIES, StoredPolicy
-from tolerate.model.taints import Toleration
-from tolerate.rules.matching import tolerates_for_ever
+from tolerate.plan.steps import Choice
+from tolerate.results.plans import KeeperStep, Plan
+from tolerate.results.policies import BINDINGS, POLICIES, StoredPolicy
+from tolerate.scheduler.matching import tolerates_for_ever
 from tolerate.sources.policies import read_policy
 
 # The API server takes up a policy within about a second.

@@ -9,20 +9,20 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from tolerate.analysis.tolerations import tolerating, without
 from tolerate.apply import patches
 from tolerate.apply.live import Live
 from tolerate.apply.patches import Patch
-from tolerate.model.base import Object
-from tolerate.model.controllers import REVISION_LABEL, Controller, ControllerRevision, DaemonSet, Deployment, ReplicaSet
-from tolerate.model.errors import TolerateError
-from tolerate.model.labels import TEMPLATE_HASH
-from tolerate.model.plans import Edit
-from tolerate.model.pods import Pod
-from tolerate.model.record import Added, PodField, Replaced
-from tolerate.model.taints import Taint, Tolerations
-from tolerate.model.workloads import Workload
-from tolerate.rules.rollouts import progress, revision_of
+from tolerate.cluster.tolerations import tolerating, without
+from tolerate.kube.base import Object
+from tolerate.kube.controllers import REVISION_LABEL, Controller, ControllerRevision, DaemonSet, Deployment, ReplicaSet
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.labels import TEMPLATE_HASH
+from tolerate.kube.pods import Pod
+from tolerate.kube.taints import Taint, Tolerations
+from tolerate.kube.workloads import Workload
+from tolerate.results.plans import Edit
+from tolerate.results.record import Added, PodField, Replaced
+from tolerate.scheduler.rollouts import progress, revision_of
 
 K = TypeVar("K", bound=Object)
 Json = dict[str, Any]

@@ -6,13 +6,13 @@ from threading import Event
 from tolerate.apply.live import Live, is_gone
 from tolerate.apply.waiting import ticks
 from tolerate.apply.workload import is_reverted
-from tolerate.model.base import condition
-from tolerate.model.errors import TolerateError
-from tolerate.model.messages import understood
-from tolerate.model.plans import DELETED, Step
-from tolerate.model.wording import some
-from tolerate.model.workloads import Workload
-from tolerate.rules.rollouts import Progress, progress
+from tolerate.kube.base import condition
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.messages import understood
+from tolerate.kube.wording import some
+from tolerate.kube.workloads import Workload
+from tolerate.results.plans import DELETED, Step
+from tolerate.scheduler.rollouts import Progress, progress
 
 # How long the API server may be away, as it is for a restart, before the pods count as unseen.
 _BLIND_SECONDS = 90

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable
 from threading import Event
 
-from tolerate.analysis.roles import POD_NETWORK
-from tolerate.model.plans import Step
+from tolerate.platforms.roles import POD_NETWORK
+from tolerate.results.plans import Step
 
 _LONGEST_WAIT_OF_PODS = 1
 _LONGEST_WAIT_OF_TEMPLATES = 10

@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tolerate.analysis.planning.unfinished import is_half_changed
 from tolerate.apply import in_place, patches
 from tolerate.apply.live import ATTEMPTS, Live, clause, is_gone
 from tolerate.apply.waiting import polls
 from tolerate.clients.kube import ApiError, RequestError
-from tolerate.model.controllers import Controller, Deployment
-from tolerate.model.errors import TolerateError
-from tolerate.model.findings import Finding, Remedy
-from tolerate.model.nodes import Node
-from tolerate.model.plans import DELETED, Edit, Plan, Step
-from tolerate.model.record import read_record
-from tolerate.model.wording import count
-from tolerate.model.workloads import Workload
-from tolerate.rules.rollouts import progress, revision_of, rolls_on_change, settled_revision
+from tolerate.cluster.owners import is_half_changed
+from tolerate.kube.controllers import Controller, Deployment
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.nodes import Node
+from tolerate.kube.wording import count
+from tolerate.kube.workloads import Workload
+from tolerate.results.findings import Finding, Remedy
+from tolerate.results.plans import DELETED, Edit, Plan, Step
+from tolerate.results.record import read_record
+from tolerate.scheduler.rollouts import progress, revision_of, rolls_on_change, settled_revision
 
 # How long a controller gets to show what it makes of a write.
 _CATCHING_UP = 5

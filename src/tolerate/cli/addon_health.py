@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from tolerate.cli.eks import EksAccess
 from tolerate.cli.source import Source
-from tolerate.model.diagnoses import WhyReport
-from tolerate.model.errors import NoAnswerError
-from tolerate.model.findings import Finding, worst_first
-from tolerate.model.impacts import CheckReport
-from tolerate.model.snapshot import Snapshot
-from tolerate.model.wording import some
+from tolerate.kube.errors import NoAnswerError
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.wording import some
+from tolerate.results.diagnoses import WhyReport
+from tolerate.results.findings import Finding, worst_first
+from tolerate.results.impacts import CheckReport
 
 R = TypeVar("R", CheckReport, WhyReport)
 
@@ -21,7 +21,7 @@ def with_addon_health(report: R, snapshot: Snapshot, eks: EksAccess, source: Sou
     """What the cluster showed still stands if AWS cannot be asked."""
     if not eks.wanted:
         return report
-    from tolerate.analysis.diagnosis.addon_health import addon_findings
+    from tolerate.api.addon_health import addon_findings
 
     client = eks.client(source)
     try:

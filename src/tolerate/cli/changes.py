@@ -7,22 +7,22 @@ from typing import NoReturn
 
 import click
 
-from tolerate.analysis.planning.steps import Choice
 from tolerate.cli.options import group, seconds
 from tolerate.cli.output import Output, say, write
 from tolerate.cli.progress import progress
 from tolerate.cli.signals import stopping_on_signals
 from tolerate.cli.source import Source
-from tolerate.model.budgets import PodDisruptionBudget
-from tolerate.model.controllers import DaemonSet, Deployment, ReplicaSet, StatefulSet
-from tolerate.model.errors import InputError, NoAnswerError, TolerateError
-from tolerate.model.kinds import IMPACT_KINDS, Kinds
-from tolerate.model.nodes import Node
-from tolerate.model.plans import ChangeReport, Plan, Step
-from tolerate.model.pods import Pod
-from tolerate.model.snapshot import Snapshot
+from tolerate.kube.budgets import PodDisruptionBudget
+from tolerate.kube.controllers import DaemonSet, Deployment, ReplicaSet, StatefulSet
+from tolerate.kube.errors import InputError, NoAnswerError, TolerateError
+from tolerate.kube.kinds import IMPACT_KINDS, Kinds
+from tolerate.kube.nodes import Node
+from tolerate.kube.pods import Pod
+from tolerate.kube.snapshot import Snapshot
+from tolerate.plan.steps import Choice
 from tolerate.report.changes import render_changes
 from tolerate.report.text import harmless
+from tolerate.results.plans import ChangeReport, Plan, Step
 
 # Without these there is no telling which pods belong to which template, or where they run.
 _ESSENTIAL: Kinds = (Node, Pod, DaemonSet, Deployment, StatefulSet, ReplicaSet)

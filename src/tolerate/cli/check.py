@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import click
 
-from tolerate.analysis.impact.scenario import Scenario
+from tolerate.checks.registry import kinds_read, subject
 from tolerate.cli.addon_health import with_addon_health
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.fleet import Fleet, fleet_options
@@ -13,14 +13,13 @@ from tolerate.cli.nodes import Nodes, nodes_options
 from tolerate.cli.options import taints_argument
 from tolerate.cli.output import Output, as_json, output_options_with
 from tolerate.cli.source import Source
-from tolerate.model.budgets import PodDisruptionBudget
-from tolerate.model.errors import InputError
-from tolerate.model.impacts import CheckReport
-from tolerate.model.kinds import IMPACT_KINDS
-from tolerate.model.snapshot import Snapshot
-from tolerate.model.taints import Taint
+from tolerate.kube.errors import InputError
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.taints import Taint
 from tolerate.report.audit import render_audit
 from tolerate.report.check import render_check
+from tolerate.results.impacts import CheckReport
+from tolerate.simulate.change import NodeChange
 
 _IMAGE_TIMEOUT = 20
 
@@ -29,7 +28,7 @@ class Answer(NamedTuple):
     report: CheckReport
     snapshot: Snapshot
     # None for the audit.
-    scenario: Scenario | None
+    scenario: NodeChange | None
 
 
 @dataclass(frozen=True)
@@ -49,28 +48,24 @@ class Question:
         return not (self.taints or self.nodes.pools_change)
 
     def ask(self, source: Source) -> Answer:
-        answer = self._audit(source) if self.is_audit else self._check(source)
+        answer = self._check(source)
         # A copy, since it keeps the client of the first cluster that it is used for.
         eks = replace(self.eks)
         return answer._replace(report=with_addon_health(answer.report, answer.snapshot, eks, source))
 
-    def _audit(self, source: Source) -> Answer:
-        from tolerate.analysis.diagnosis.audit import AUDIT_KINDS, audit
-
-        snapshot = source.read(AUDIT_KINDS)
-        return Answer(audit(snapshot, source.namespace), snapshot, None)
-
     def _check(self, source: Source) -> Answer:
-        from tolerate.analysis.impact.check import check
+        from tolerate.api.check import check
 
         inspect = None
         if self.inspect_images:
             from tolerate.clients import registry
 
             inspect = partial(registry.inspect_images, timeout=_IMAGE_TIMEOUT, profile=self.eks.given.profile)
-        snapshot = source.read((*IMPACT_KINDS, PodDisruptionBudget) if self.nodes.change.remove else IMPACT_KINDS)
+        snapshot = source.read(kinds_read(subject(bool(self.taints), self.nodes.pools_change)))
         scenario = self.nodes.scenario(snapshot, self.taints)
-        return Answer(check(snapshot, scenario, source.namespace, inspect), snapshot, scenario)
+        return Answer(
+            check(snapshot, scenario, source.namespace, inspect), snapshot, None if self.is_audit else scenario
+        )
 
 
 @click.command("check")

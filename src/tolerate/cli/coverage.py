@@ -1,11 +1,11 @@
 import click
 
-from tolerate.analysis.diagnosis.coverage import COVERAGE_KINDS, coverage
+from tolerate.api.coverage import COVERAGE_KINDS, coverage
 from tolerate.cli.nodes import Nodes, nodes_options
 from tolerate.cli.options import taints_argument
 from tolerate.cli.output import Output, output_options_with
 from tolerate.cli.source import Source, source_options
-from tolerate.model.taints import Taint
+from tolerate.kube.taints import Taint
 from tolerate.report.coverage import render_coverage
 
 

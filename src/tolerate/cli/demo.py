@@ -7,15 +7,14 @@ from os import environ, pathsep
 import click
 import msgspec
 
-from tolerate.analysis.roles import roles_of
-from tolerate.model import commands
-from tolerate.model.base import Ref
-from tolerate.model.errors import TolerateError
-from tolerate.model.kinds import IMPACT_KINDS
-from tolerate.model.taints import LOCK
-from tolerate.model.wording import count, some
+from tolerate.cluster.state import ClusterState
+from tolerate.kube.base import Ref
+from tolerate.kube.errors import TolerateError
+from tolerate.kube.kinds import IMPACT_KINDS
+from tolerate.kube.wording import count, some
+from tolerate.results import commands
 from tolerate.sandbox import Sandbox
-from tolerate.sandbox.sample import compute_nodes, sample
+from tolerate.sandbox.sample import LOCK, compute_nodes, sample
 from tolerate.sources.cluster import read_cluster
 
 
@@ -68,7 +67,7 @@ def _lock_and_compare(box: Sandbox) -> None:
     box.taint(nodes, msgspec.to_builtins(LOCK))
     box.settle()
     running = {pod.metadata.uid for pod in read_cluster(box.api, IMPACT_KINDS).pods if pod.ready}
-    roles = roles_of(before)
+    roles = ClusterState(before).roles
     lost: list[Ref] = []
     click.echo(f"{'WORKLOAD':<54}{'ROLE':<18}SAME PODS STILL RUNNING")
     for ref, workload in sorted(before.workloads.items(), key=lambda entry: entry[0] not in roles):

@@ -10,7 +10,7 @@ import click
 from tolerate.cli.options import group
 from tolerate.cli.source import Source
 from tolerate.clients.eks_target import Target
-from tolerate.model.errors import InputError
+from tolerate.kube.errors import InputError
 
 if TYPE_CHECKING:
     from tolerate.clients.eks import Eks

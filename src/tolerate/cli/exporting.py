@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 from msgspec.structs import asdict
 
-from tolerate.analysis.addons import addon_of
 from tolerate.cli.eks import EksAccess
 from tolerate.cli.options import group
 from tolerate.cli.output import Output
 from tolerate.cli.source import Source
-from tolerate.model.errors import InputError
-from tolerate.model.exports import ExportedFile, ExportReport
-from tolerate.model.plans import Plan
-from tolerate.model.taints import Taint
+from tolerate.kube.errors import InputError
+from tolerate.kube.taints import Taint
+from tolerate.platforms.eks import addon_of
 from tolerate.report.exports import render_export
+from tolerate.results.exports import ExportedFile, ExportReport
+from tolerate.results.plans import Plan
 
 if TYPE_CHECKING:
     from tolerate.export.entries import Context

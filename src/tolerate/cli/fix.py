@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import click
 
-from tolerate.analysis.planning.fix import plan_fix
 from tolerate.cli.changes import Changing, Named, changing_options, in_place_option, named_options
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.exporting import Exporting, export_options
@@ -11,10 +10,12 @@ from tolerate.cli.nodes import Nodes, nodes_options
 from tolerate.cli.options import taints_argument
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
-from tolerate.model.errors import InputError
-from tolerate.model.kinds import FIX_KINDS
-from tolerate.model.taints import Taint
-from tolerate.model.wording import some
+from tolerate.kube.errors import InputError
+from tolerate.kube.kinds import FIX_KINDS
+from tolerate.kube.taints import Taint
+from tolerate.kube.wording import some
+from tolerate.plan.fix import plan_fix
+from tolerate.platforms.kinds import PLATFORM_KINDS
 
 
 @click.command("fix")
@@ -52,9 +53,9 @@ def command(
     taints = taints or _taints_of_pools(nodes)
     keeping = Keeping(taints, changing, eks, source)
     if exporting.wanted:
-        snapshot = replace(changing, dry_run=True).read(source, FIX_KINDS, may_roll=True)
+        snapshot = replace(changing, dry_run=True).read(source, (*FIX_KINDS, *PLATFORM_KINDS), may_roll=True)
     else:
-        snapshot = keeping.read(FIX_KINDS, may_roll=not in_place)
+        snapshot = keeping.read((*FIX_KINDS, *PLATFORM_KINDS), may_roll=not in_place)
     scenario = nodes.scenario(snapshot, taints)
     plan = plan_fix(snapshot, scenario, named.choice(source, snapshot), restart=not in_place)
     if exporting.wanted:

@@ -11,11 +11,11 @@ from tolerate.cli.output import Output, aimed, say, write
 from tolerate.cli.progress import progress
 from tolerate.cli.source import SOURCE_FLAGS, Source, _source, context_option
 from tolerate.clients.proxy import Connection
-from tolerate.model.errors import InputError, NoAnswerError, TolerateError
-from tolerate.model.fleet import ClusterResult, R, fleet_report
-from tolerate.model.selectors import parse_selector
-from tolerate.model.wording import some
+from tolerate.kube.errors import InputError, NoAnswerError, TolerateError
+from tolerate.kube.selectors import parse_selector
+from tolerate.kube.wording import some
 from tolerate.report.fleet import render_cluster, render_summary
+from tolerate.results.fleet import ClusterResult, R, fleet_report
 
 # Each cluster under way has a kubectl process of its own.
 _AT_ONCE = 32

@@ -13,12 +13,12 @@ from tolerate.cli.signals import stopping_on_signals
 from tolerate.cli.source import Source, connection_options
 from tolerate.clients.proxy import Connection
 from tolerate.guard.api_server import ApiServer, api_server_in_kubeconfig, parse_api_server, preferring
-from tolerate.guard.duty import Orders
-from tolerate.model.base import Ref
-from tolerate.model.errors import InputError
-from tolerate.model.references import parse_ref
-from tolerate.model.selectors import parse_selector
-from tolerate.model.taints import Taint
+from tolerate.guard.scope import Orders
+from tolerate.kube.base import Ref
+from tolerate.kube.errors import InputError
+from tolerate.kube.references import parse_ref
+from tolerate.kube.selectors import parse_selector
+from tolerate.kube.taints import Taint
 from tolerate.report.text import harmless
 
 _SERVICE = "service"

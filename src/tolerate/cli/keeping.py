@@ -9,21 +9,21 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from tolerate.analysis.planning.addon_plans import AddonPlanner, left_in_addons, with_health
-from tolerate.analysis.planning.policy_plans import abandoned, plan_cover, plan_uncover, unanswered
-from tolerate.analysis.planning.steps import Choice
 from tolerate.cli.changes import Changing
 from tolerate.cli.eks import EksAccess
 from tolerate.cli.output import say
 from tolerate.cli.source import Source
 from tolerate.clients.background import in_background
-from tolerate.model.base import Ref
-from tolerate.model.errors import InputError, NoAnswerError, TolerateError
-from tolerate.model.kinds import Kinds
-from tolerate.model.plans import KeeperStep, Plan
-from tolerate.model.policies import StoredPolicy
-from tolerate.model.snapshot import Snapshot
-from tolerate.model.taints import Taint
+from tolerate.kube.base import Ref
+from tolerate.kube.errors import InputError, NoAnswerError, TolerateError
+from tolerate.kube.kinds import Kinds
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.taints import Taint
+from tolerate.plan.addon_plans import AddonPlanner, left_in_addons, with_health
+from tolerate.plan.policy_plans import abandoned, plan_cover, plan_uncover, unanswered
+from tolerate.plan.steps import Choice
+from tolerate.results.plans import KeeperStep, Plan
+from tolerate.results.policies import StoredPolicy
 
 if TYPE_CHECKING:
     from tolerate.apply.policy import PolicyWriter

@@ -9,7 +9,7 @@ from importlib import import_module
 
 import click
 
-from tolerate.model.errors import TolerateError
+from tolerate.kube.errors import TolerateError
 
 # Each is the module of that name, imported only when it runs, so that `--help` is instant.
 COMMANDS = {

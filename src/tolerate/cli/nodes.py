@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import click
 
-from tolerate.analysis.impact.scenario import PoolChange, Scenario, scenario_for
 from tolerate.cli.options import group, node_option, selector_option
-from tolerate.model.errors import InputError
-from tolerate.model.pools import Pool
-from tolerate.model.snapshot import Snapshot
-from tolerate.model.taints import PREFER_NO_SCHEDULE, Taint
+from tolerate.kube.errors import InputError
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.taints import PREFER_NO_SCHEDULE, Taint
+from tolerate.platforms.pools import Pool
+from tolerate.simulate.change import NodeChange, PoolChange, change_for
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Nodes:
         if (self.selector is not None or self.names) and not taints:
             raise InputError("-l and --node say which nodes a taint reaches, so they need a TAINT.")
 
-    def scenario(self, snapshot: Snapshot, taints: Sequence[Taint]) -> Scenario:
-        return scenario_for(snapshot, taints, self.selector, self.names, self.change)
+    def scenario(self, snapshot: Snapshot, taints: Sequence[Taint]) -> NodeChange:
+        return change_for(snapshot, taints, self.selector, self.names, self.change)
 
 
 def _nodes(selector: str | None, nodes: tuple[str, ...], remove: tuple[str, ...], add: tuple[str, ...]) -> Nodes:

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from tolerate.model.taints import LOCK, Taint, parse_taint
+from tolerate.kube.taints import Taint
+from tolerate.platforms.locks import LOCKS, parse_taint
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -35,7 +36,7 @@ def taints_argument(*, required: bool = True) -> Decorator:
         return tuple(dict.fromkeys(map(parse_taint, texts)))
 
     def complete(_context: click.Context, _parameter: click.Parameter, begun: str) -> list[str]:
-        return [LOCK.argument] if LOCK.argument.startswith(begun) else []
+        return [lock.alias for lock in LOCKS.values() if lock.alias.startswith(begun)]
 
     metavar = "TAINT..." if required else "[TAINT]..."
     return click.argument(

@@ -17,9 +17,9 @@ from tolerate.cli.options import Decorator, group
 from tolerate.cli.progress import progress
 from tolerate.cli.source import Source
 from tolerate.clients.folders import cache_folder
-from tolerate.model.errors import NoAnswerError
-from tolerate.model.findings import SEVERITIES, Report
+from tolerate.kube.errors import NoAnswerError
 from tolerate.report.text import harmless, harmless_json
+from tolerate.results.findings import SEVERITIES, Report
 
 R = TypeVar("R", bound=Report)
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from tolerate.analysis.redaction import redacted
 from tolerate.cli.output import say
 from tolerate.cli.progress import progress
 from tolerate.cli.source import Source, source_options
-from tolerate.model.errors import InputError, NoAnswerError
-from tolerate.model.kinds import ALL_KINDS
-from tolerate.model.wording import count
+from tolerate.kube.errors import InputError, NoAnswerError
+from tolerate.kube.wording import count
+from tolerate.platforms.kinds import ALL_KINDS
+from tolerate.sources.redaction import redacted
 from tolerate.sources.saved import saved_lines
 from tolerate.sources.saving import check_target, save
 

@@ -15,13 +15,13 @@ from tolerate.cli.options import Decorator, group, seconds
 from tolerate.cli.progress import progress
 from tolerate.clients.background import in_background
 from tolerate.clients.proxy import Connection, connect
-from tolerate.model.base import Ref
-from tolerate.model.commands import command
-from tolerate.model.errors import InputError, TolerateError
-from tolerate.model.kinds import Kinds
-from tolerate.model.references import parse_ref, resolve, resolve_all
-from tolerate.model.snapshot import Snapshot
-from tolerate.model.wording import some
+from tolerate.kube.base import Ref
+from tolerate.kube.errors import InputError, TolerateError
+from tolerate.kube.kinds import Kinds
+from tolerate.kube.references import parse_ref, resolve, resolve_all
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.wording import some
+from tolerate.results.commands import command
 
 if TYPE_CHECKING:
     from tolerate.clients.kube import Api

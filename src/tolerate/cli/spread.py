@@ -4,17 +4,17 @@ import time
 import click
 from msgspec.structs import asdict, replace
 
-from tolerate.analysis.planning.placement import SpreadReport, with_placement
-from tolerate.analysis.planning.spread import most_evictions, plan_spread, plan_unspread
 from tolerate.cli.changes import Changing, changing_options
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.exporting import Exporting, export_options
 from tolerate.cli.output import Output, output_options, say
 from tolerate.cli.source import Source, source_options
-from tolerate.model.errors import InputError, NoAnswerError, TolerateError
-from tolerate.model.labels import HOSTNAME
-from tolerate.model.plans import Plan
+from tolerate.kube.errors import InputError, NoAnswerError, TolerateError
+from tolerate.kube.labels import HOSTNAME
+from tolerate.plan.placement import SpreadReport, with_placement
+from tolerate.plan.spread import most_evictions, plan_spread, plan_unspread
 from tolerate.report.changes import render_changes
+from tolerate.results.plans import Plan
 
 
 @click.command("spread")

@@ -1,14 +1,14 @@
 import click
 
-from tolerate.analysis.planning.undo import plan_undo
 from tolerate.cli.changes import Changing, Named, changing_options, in_place_option, named_options
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.keeping import Keeping
 from tolerate.cli.options import taints_argument
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
-from tolerate.model.kinds import IMPACT_KINDS
-from tolerate.model.taints import Taint
+from tolerate.kube.kinds import IMPACT_KINDS
+from tolerate.kube.taints import Taint
+from tolerate.plan.undo import plan_undo
 
 
 @click.command("undo")

@@ -3,26 +3,25 @@ from functools import partial
 
 import click
 
-from tolerate.analysis.impact.scenario import Scenario, scenario_for
-from tolerate.analysis.verify import verify
-from tolerate.analysis.verify.endpoints import Endpoints
-from tolerate.analysis.verify.evictions import EVENT_REASONS
-from tolerate.analysis.verify.probes import probe, skipped_probes
+from tolerate.api.probes import probe, skipped_probes
+from tolerate.api.verify import verify
+from tolerate.checks.endpoints import Endpoints
 from tolerate.cli.fleet import Fleet, fleet_options
 from tolerate.cli.options import group, node_options, taints_argument
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.progress import progress
 from tolerate.cli.source import Source
 from tolerate.clients.pod_exec import run_in_pod
-from tolerate.model.errors import InputError
-from tolerate.model.events import Event
-from tolerate.model.kinds import IMPACT_KINDS
-from tolerate.model.pods import Pod
-from tolerate.model.services import EndpointSlice
-from tolerate.model.snapshot import Snapshot
-from tolerate.model.taints import Taint
-from tolerate.model.verification import Check, VerifyReport
+from tolerate.kube.errors import InputError
+from tolerate.kube.events import Event
+from tolerate.kube.kinds import IMPACT_KINDS
+from tolerate.kube.pods import Pod
+from tolerate.kube.services import EndpointSlice
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.taints import Taint
 from tolerate.report.verify import render_verify
+from tolerate.results.verification import Check, VerifyReport
+from tolerate.simulate.change import NodeChange, change_for
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Probing:
         if self.no_probe and (self.probe_pod or self.container):
             raise InputError("--no-probe enters no pod, so leave out --probe-pod and -c.")
 
-    def run(self, source: Source, snapshot: Snapshot, scenario: Scenario) -> tuple[Check, ...] | None:
+    def run(self, source: Source, snapshot: Snapshot, scenario: NodeChange) -> tuple[Check, ...] | None:
         if self.no_probe:
             return None
         if source.files:
@@ -85,7 +84,7 @@ def command(
 
     def ask(source: Source) -> VerifyReport:
         snapshot = _read(source)
-        scenario = scenario_for(snapshot, taints, selector, nodes)
+        scenario = change_for(snapshot, taints, selector, nodes)
         return verify(snapshot, scenario, probing.run(source, snapshot, scenario), source.namespace)
 
     fleet.finish(ask, render_verify, output)
@@ -97,8 +96,8 @@ def _read(source: Source) -> Snapshot:
     if source.files:
         return snapshot
     from tolerate.sources.cluster import Listing, with_listings
+    from tolerate.sources.history import with_history
 
-    listings: list[Listing] = [(Event, "", f"reason={reason}") for reason in EVENT_REASONS]
-    if Endpoints(snapshot).need_slices():
-        listings.append((EndpointSlice, "", ""))
-    return with_listings(source.api, snapshot, listings)
+    snapshot = with_history(source.api, snapshot, None)
+    listings: list[Listing] = [(EndpointSlice, "", "")] if Endpoints(snapshot).need_slices() else []
+    return with_listings(source.api, snapshot, listings) if listings else snapshot

@@ -1,18 +1,19 @@
 import click
 
-from tolerate.analysis.diagnosis.why import WHY_KINDS, subjects, why
+from tolerate.api.why import WHY_KINDS, subjects, why
 from tolerate.cli.addon_health import with_addon_health
 from tolerate.cli.eks import EksAccess, eks_options
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import Source, source_options
-from tolerate.model.base import Ref
-from tolerate.model.controllers import ControllerRevision
-from tolerate.model.errors import InputError, NoAnswerError
-from tolerate.model.events import Event
-from tolerate.model.kinds import KINDS, WORKLOAD_KINDS
-from tolerate.model.nodes import Node
-from tolerate.model.references import parse_ref, resolve
-from tolerate.model.snapshot import Snapshot
+from tolerate.kube.base import Ref
+from tolerate.kube.controllers import ControllerRevision
+from tolerate.kube.errors import InputError, NoAnswerError
+from tolerate.kube.events import Event
+from tolerate.kube.kinds import WORKLOAD_KINDS
+from tolerate.kube.nodes import Node
+from tolerate.kube.references import parse_ref, resolve
+from tolerate.kube.snapshot import Snapshot
+from tolerate.platforms.kinds import KINDS
 from tolerate.report.why import render_why
 
 

@@ -11,9 +11,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from tolerate.clients.eks_target import Target
 from tolerate.clients.eks_values import Schema, parse, rewrite, scrubbed
-from tolerate.model.addons import Addon, Issue, Values
-from tolerate.model.errors import InputError, NoAnswerError
-from tolerate.model.messages import without_quoted_part
+from tolerate.kube.errors import InputError, NoAnswerError
+from tolerate.kube.messages import without_quoted_part
+from tolerate.results.addons import Addon, Issue, Values
 
 # The standard mode backs off from throttling, and repeats an update under the same idempotency token.
 _CONFIG = Config(connect_timeout=10, read_timeout=30, retries={"mode": "standard", "total_max_attempts": 5})

@@ -12,9 +12,9 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from tolerate.analysis.addons import Path
-from tolerate.model.addons import Values
-from tolerate.model.errors import NoAnswerError
+from tolerate.kube.errors import NoAnswerError
+from tolerate.platforms.eks import Path
+from tolerate.results.addons import Values
 
 _JSON_STYLES: tuple[dict[str, Any], ...] = ({"separators": (",", ":")}, {}, {"indent": 2}, {"indent": 4})
 # Shorter values would blank out ordinary words.

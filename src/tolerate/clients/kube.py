@@ -16,10 +16,10 @@ import urllib3
 from urllib3.connection import HTTPConnection
 
 from tolerate.clients.nesting import flattened
-from tolerate.model.base import FIELD_MANAGER, Object, Ref
-from tolerate.model.errors import NoAnswerError
-from tolerate.model.messages import REMOVED, understood
-from tolerate.model.unreadable import Unreadable, identify
+from tolerate.kube.base import FIELD_MANAGER, Object, Ref
+from tolerate.kube.errors import NoAnswerError
+from tolerate.kube.messages import REMOVED, understood
+from tolerate.kube.unreadable import Unreadable, identify
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]

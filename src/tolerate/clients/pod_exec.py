@@ -3,7 +3,7 @@
 import subprocess
 
 from tolerate.clients.proxy import Connection
-from tolerate.model.verification import ProbeTarget, Ran
+from tolerate.results.verification import ProbeTarget, Ran
 
 
 def run_in_pod(connection: Connection, target: ProbeTarget, *command: str) -> Ran:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from tolerate.clients.proxy_process import ProxyProcess
-from tolerate.model.errors import InputError, NoAnswerError
+from tolerate.kube.errors import InputError, NoAnswerError
 
 if TYPE_CHECKING:
     from tolerate.clients.kube import Api

@@ -9,7 +9,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from threading import Lock, Thread
 
-from tolerate.model.errors import InputError, NoAnswerError, TolerateError
+from tolerate.kube.errors import InputError, NoAnswerError, TolerateError
 
 # Our end of its stdin closes however we die, SIGKILL included, so no logged-in proxy is left behind.
 # The last line that it has read is the proxy's process ID, or empty if there is no proxy.

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tolerate.analysis.addons import addon_of, merged
 from tolerate.export.entries import Context, Entry, File
 from tolerate.export.spelling import as_yaml
-from tolerate.model.addons import Addon, Values
-from tolerate.model.commands import command
+from tolerate.platforms.eks import addon_of, merged
+from tolerate.results.addons import Addon, Values
+from tolerate.results.commands import command
 
 MERGE_FIRST = (
     "EKS replaces an add-on's values whole, so these must be merged with its current ones first; --eks does that."
@@ -30,7 +30,7 @@ def obstacle(entry: Entry, context: Context) -> str | None:
         return "it is not part of a known EKS add-on"
     if context.addons is not None and part.addon not in context.addons:
         return f"the add-on {part.addon} is not installed"
-    if context.addons is None and entry.owner.tool != "eks" and entry.workload.metadata.notes.helm_release:
+    if context.addons is None and entry.owner.tool != "eks" and entry.workload.metadata.known_annotations.helm_release:
         return "it belongs to a Helm release, and to no EKS add-on"
     if (path := part.path(entry.field)) is None:
         return f"the add-on {part.addon} has no setting for its {entry.field}"

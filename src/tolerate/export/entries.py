@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from tolerate.analysis.owners import Owner, owner_of
-from tolerate.model.addons import Addon
-from tolerate.model.base import Ref, plain
-from tolerate.model.controllers import Controller
-from tolerate.model.pods import Affinity
-from tolerate.model.policies import StoredPolicy
-from tolerate.model.record import PodField
-from tolerate.model.snapshot import Snapshot
-from tolerate.model.taints import Taint, Tolerations
-from tolerate.model.workloads import Workload
+from tolerate.cluster.owners import Owner, owner_of
+from tolerate.kube.base import Ref, plain
+from tolerate.kube.controllers import Controller
+from tolerate.kube.pods import Affinity
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.taints import Taint, Tolerations
+from tolerate.kube.workloads import Workload
+from tolerate.results.addons import Addon
+from tolerate.results.policies import StoredPolicy
+from tolerate.results.record import PodField
 
 if TYPE_CHECKING:
     from tolerate.clients.eks_values import Schema

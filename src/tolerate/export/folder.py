@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from tolerate.export.entries import Entry, File
-from tolerate.model.errors import InputError
-from tolerate.model.findings import Finding, Remedy
-from tolerate.model.pods import Affinity
-from tolerate.model.taints import parse_taint
-from tolerate.model.wording import some
-from tolerate.rules.matching import tolerates_for_ever
+from tolerate.kube.errors import InputError
+from tolerate.kube.pods import Affinity
+from tolerate.kube.wording import some
+from tolerate.platforms.locks import argument, parse_taint
+from tolerate.results.findings import Finding, Remedy
+from tolerate.scheduler.matching import tolerates_for_ever
 
 State = Literal["new", "replaced", "unchanged"]
 
@@ -27,7 +27,7 @@ _SETS = re.compile(rb"^(?:#|//) Sets (\[.*\])\r?$", re.MULTILINE)
 def stamped(file: File) -> bytes:
     """Its opening comments are how a later export knows the file as its own, and what it holds."""
     comment = "//" if file.name.endswith(".ts") else "#"
-    sets = ([each.field, str(each.workload.ref), *(taint.argument for taint in each.taints)] for each in file.entries)
+    sets = ([each.field, str(each.workload.ref), *(argument(taint) for taint in each.taints)] for each in file.entries)
     body = ("".join(f"{comment} Sets {json.dumps(each)}\n" for each in sets) + file.body).encode()
     stamp = f"{comment} Written by tolerate, which replaces it only while unedited. Checksum: {_checksum(body)}\n"
     return stamp.encode() + body

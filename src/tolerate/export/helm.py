@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tolerate.analysis.addons import with_setting
-from tolerate.analysis.tolerations import tolerating
+from tolerate.cluster.tolerations import tolerating
 from tolerate.export.charts import CHARTS, Part
 from tolerate.export.entries import Context, Document, Entry, File, name_part
 from tolerate.export.releases import Release, chart_of, place_of
 from tolerate.export.spelling import as_yaml
-from tolerate.model.base import plain
-from tolerate.model.commands import Operand, command, option
-from tolerate.model.record import read_record
+from tolerate.kube.base import plain
+from tolerate.platforms.eks import with_setting
+from tolerate.results.commands import Operand, command, option
+from tolerate.results.record import read_record
 
 # Where the values go when a controller runs Helm.
 _KEPT_IN = {

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from tolerate.export.entries import Context, Document, Entry, File
 from tolerate.export.spelling import Block, as_yaml
-from tolerate.model.commands import command
+from tolerate.platforms.locks import argument
+from tolerate.results.commands import command
 
 
 def obstacle(entry: Entry, context: Context) -> str | None:
@@ -26,7 +27,7 @@ def files(entries: Sequence[Entry], context: Context) -> list[File]:
         f"Each patch sets a workload's {entries[0].field} whole, so export again when the base changes that field."
     )
     # kustomize says nothing when a patch matches no object, so the result is worth a look.
-    taints = dict.fromkeys(taint.argument for entry in entries for taint in entry.taints)
+    taints = dict.fromkeys(argument(taint) for entry in entries for taint in entry.taints)
     build = command("kustomize", "build", "OVERLAY")
     if taints:
         build += f" | {command('tolerate', 'check', *taints, '-f', '-')}"

@@ -1,8 +1,8 @@
 """Where an operator's custom resource sets the pod spec of a workload that it makes."""
 
-from tolerate.model.base import Ref
-from tolerate.model.commands import Operand, command
-from tolerate.model.record import PodField
+from tolerate.kube.base import Ref
+from tolerate.results.commands import Operand, command
+from tolerate.results.record import PodField
 
 _POD_SPEC = "spec.template.spec"
 # For each kind of custom resource: the end of a workload's name, and what holds its fields. The first fit counts.

@@ -4,24 +4,25 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from tolerate.analysis.addons import addon_of
-from tolerate.analysis.owners import Tool, lasts, owner_of
-from tolerate.analysis.packing import spread_command
-from tolerate.analysis.planning.policy import keeps
-from tolerate.analysis.planning.restarts import Restarts
-from tolerate.analysis.roles import roles_of
-from tolerate.analysis.tolerations import is_transient, lacking, tolerating
+from tolerate.checks.colocated_replicas import spread_command
+from tolerate.cluster.owners import lasts, owner_of
+from tolerate.cluster.state import ClusterState
+from tolerate.cluster.tolerations import lacking, tolerating
 from tolerate.export import eks_addon, helm, kustomize, policy, pulumi, server_side, terraform
 from tolerate.export.entries import Context, Entry, File, Format
 from tolerate.export.operators import where_to_set
-from tolerate.model.base import Ref
-from tolerate.model.commands import command, option
-from tolerate.model.findings import Finding, Remedy
-from tolerate.model.plans import Plan, Step
-from tolerate.model.record import PodField, RecordError
-from tolerate.model.taints import Taint
-from tolerate.model.wording import some
-from tolerate.rules.rollouts import restarted_by_a_change
+from tolerate.kube.base import Ref
+from tolerate.kube.taints import Taint
+from tolerate.kube.wording import some
+from tolerate.plan.policy import keeps
+from tolerate.plan.restarts import Restarts
+from tolerate.platforms.eks import addon_of
+from tolerate.platforms.locks import argument
+from tolerate.results.commands import command, option
+from tolerate.results.findings import Finding, Remedy
+from tolerate.results.plans import Plan, Step
+from tolerate.results.record import PodField, RecordError
+from tolerate.scheduler.rollouts import restarted_by_a_change
 
 FORMATS: dict[str, Format] = {
     "eks-addon": eks_addon,
@@ -33,7 +34,7 @@ FORMATS: dict[str, Format] = {
     "policy": policy,
 }
 # The formats that become part of each owner's source, best first.
-_OWNERS_FORMATS: dict[Tool, tuple[str, ...]] = {
+_OWNERS_FORMATS: dict[str, tuple[str, ...]] = {
     "eks": ("eks-addon", "terraform"),
     "helm": ("helm", "kustomize", "terraform"),
     "flux-helm": ("helm", "kustomize"),
@@ -65,11 +66,8 @@ def entries_of(plan: Plan, taints: Sequence[Taint]) -> list[Entry]:
 
 
 def _wants(step: Step, taint: Taint) -> bool:
-    if step.change.result == "failed" or step.refusal:
-        # What stops a patch today, such as a damaged record, is no reason to leave the source wrong.
-        allowed = not is_transient(taint) or (step.workload is not None and step.workload.is_daemon_set)
-        return allowed and not step.change.reason.startswith("refused")
-    return step.edit is not None and taint in step.protect
+    # What stops a patch today, such as a damaged record, is no reason to leave the source wrong.
+    return taint in step.protect and bool(step.edit or step.refusal)
 
 
 class Export:
@@ -175,7 +173,7 @@ class Export:
     def _hazards(self) -> Iterator[Finding]:
         """An owner knows no change in place: it rolls the pods, even where `fix` would not."""
         snapshot = self._plan.snapshot
-        restarts = Restarts(snapshot, roles_of(snapshot))
+        restarts = Restarts(ClusterState(snapshot))
         for ref, form in self._formats.items():
             entry = self._entries[ref]
             if form == "policy" or not self._changes(entry, form):
@@ -200,4 +198,4 @@ class Export:
         ref = entry.workload.ref
         if not entry.taints:
             return spread_command(ref, self._context.across)
-        return command("tolerate", "fix", *(taint.argument for taint in entry.taints), *option("--only", ref))
+        return command("tolerate", "fix", *(argument(taint) for taint in entry.taints), *option("--only", ref))

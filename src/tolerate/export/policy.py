@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from tolerate.analysis.planning.policy import GROUP, policy_manifests, policy_name
 from tolerate.export.entries import Context, Entry, File
 from tolerate.export.spelling import as_yaml
-from tolerate.model.commands import command
-from tolerate.model.controllers import Job, ReplicaSet
-from tolerate.model.policies import StoredPolicy
-from tolerate.model.taints import Taint
+from tolerate.kube.controllers import Job, ReplicaSet
+from tolerate.kube.taints import Taint
+from tolerate.plan.policy import GROUP, policy_manifests, policy_name
+from tolerate.results.commands import command
+from tolerate.results.policies import StoredPolicy
 
 _ASSUMED_VERSION = f"{GROUP}/v1beta1"
 

@@ -5,10 +5,10 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from tolerate.analysis.owners import owner_of
+from tolerate.cluster.owners import owner_of
 from tolerate.export.charts import CHARTS, Part
-from tolerate.model.snapshot import Snapshot
-from tolerate.model.workloads import Workload
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.workloads import Workload
 
 _CHART_LABEL = re.compile(r"(?P<name>.+?)-(?P<version>v?[0-9]+\.[0-9]+\.[0-9]+.*)")
 # Under any other owner, a name that is also a chart's is no sign that the chart was used.
@@ -69,7 +69,7 @@ def _is(workload: Workload, part: Part) -> bool:
 
 def _release_of(workload: Workload, chart: ChartVersion) -> tuple[str, str]:
     """Its namespace and name. Rendered manifests have only labels to tell them by."""
-    labels, notes = _labels(workload), workload.metadata.notes
+    labels, notes = _labels(workload), workload.metadata.known_annotations
     instance = labels.get("app.kubernetes.io/instance") or labels.get("release", "")
     if chart.name in CHARTS and CHARTS[chart.name].instance_has_component:
         instance = instance.removesuffix(f"-{labels.get('app.kubernetes.io/component')}")

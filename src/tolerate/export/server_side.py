@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tolerate.export.entries import Context, Document, Entry, File, nested
 from tolerate.export.spelling import as_yaml
-from tolerate.model.commands import command
-from tolerate.model.controllers import Job
+from tolerate.kube.controllers import Job
+from tolerate.results.commands import command
 
 
 def obstacle(entry: Entry, context: Context) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tolerate.clients.proxy import Connection, connect
 from tolerate.guard.tasks import log
-from tolerate.model.errors import InputError, TolerateError
+from tolerate.kube.errors import InputError, TolerateError
 
 _URL = re.compile(r"https://(?:\[([0-9a-f:.]+)\]|([a-z0-9][-a-z0-9.]*))(?::([0-9]{1,5}))?/?", re.ASCII | re.IGNORECASE)
 _PROBE_SECONDS = 10

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tolerate.model.taints import NO_EXECUTE, Taint, Tolerations
-from tolerate.rules.matching import evicted_after
+from tolerate.kube.taints import NO_EXECUTE, Taint, Tolerations
+from tolerate.scheduler.matching import evicted_after
 
 # Nodes and pods come by separate watches, so a cause may be seen this long after its effect.
 SKEW = 0.25

@@ -9,9 +9,9 @@ from tolerate.apply.waiting import ticks
 from tolerate.clients.kube import Api, ApiError
 from tolerate.guard import metrics
 from tolerate.guard.tasks import Tasks, log
-from tolerate.model.base import Object
-from tolerate.model.errors import NoAnswerError
-from tolerate.model.events import Event
+from tolerate.kube.base import Object
+from tolerate.kube.errors import NoAnswerError
+from tolerate.kube.events import Event
 
 COMPONENT = "tolerate-guard"
 _WRITERS = 4

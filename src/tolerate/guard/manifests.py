@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tolerate.analysis.tolerations import toleration_for
+from tolerate.cluster.tolerations import toleration_for
 from tolerate.guard.alerts import ALERTS
 from tolerate.guard.api_server import ApiServer
-from tolerate.guard.duty import HOME, Orders
 from tolerate.guard.events import COMPONENT
+from tolerate.guard.scope import HOME, Orders
 from tolerate.guard.server import PORT
-from tolerate.model.base import Object
-from tolerate.model.controllers import CONTROLLERS, ControllerRevision, Job
-from tolerate.model.events import Event
-from tolerate.model.kinds import FIX_KINDS
-from tolerate.model.labels import OS
-from tolerate.model.pods import Pod
+from tolerate.kube.base import Object
+from tolerate.kube.controllers import CONTROLLERS, ControllerRevision, Job
+from tolerate.kube.events import Event
+from tolerate.kube.kinds import FIX_KINDS
+from tolerate.kube.labels import OS
+from tolerate.kube.pods import Pod
+from tolerate.platforms.locks import argument
 
 Manifest = dict[str, Any]
 
@@ -90,7 +91,7 @@ def _binding(role: str, namespace: str | None) -> Manifest:
 def _arguments(orders: Orders, api_server: ApiServer | None) -> list[str]:
     return [
         "guard",
-        *(taint.argument for taint in orders.taints),
+        *(argument(taint) for taint in orders.taints),
         *(f"--namespace={name}" for name in orders.namespaces),
         *(["--confined"] if orders.confined else []),
         *([f"--selector={orders.selector}"] if orders.selector else []),

@@ -9,16 +9,16 @@ from typing import NamedTuple
 from tolerate.guard import metrics
 from tolerate.guard.blame import LAG, SKEW, Span, culprit, untolerated
 from tolerate.guard.events import Events
-from tolerate.guard.mirror import Mirror
+from tolerate.guard.informer import Informer
 from tolerate.guard.shapes import Node
 from tolerate.guard.tasks import log
-from tolerate.model.base import Object, Ref
-from tolerate.model.controllers import DaemonSet
-from tolerate.model.events import GUARD_REASON
-from tolerate.model.pods import Pod
-from tolerate.model.taints import Taint, Tolerations
-from tolerate.rules.admission import with_daemon_tolerations
-from tolerate.rules.matching import evicted_after
+from tolerate.kube.base import Object, Ref
+from tolerate.kube.controllers import DaemonSet
+from tolerate.kube.events import GUARD_REASON
+from tolerate.kube.pods import Pod
+from tolerate.kube.taints import Taint, Tolerations
+from tolerate.scheduler.admission import with_daemon_tolerations
+from tolerate.scheduler.matching import evicted_after
 
 # How long a pod's case waits for the other watches to catch up.
 _SETTLING = 0.5
@@ -34,8 +34,8 @@ class Removal(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, mirror: Mirror, events: Events) -> None:
-        self._mirror, self._events = mirror, events
+    def __init__(self, informer: Informer, events: Events) -> None:
+        self._informer, self._events = informer, events
         self._lock = Lock()
         self._removals: deque[Removal] = deque()
         # The templates that DaemonSets had until a moment ago, since a repair may overtake the deletion.
@@ -43,7 +43,7 @@ class Recorder:
         # When the newest DaemonSet pods appeared, by uid. What ended before that cannot have removed them.
         self._born: dict[str, float] = {}
         # Pods that are going already are left out: the taint that did it may have gone, and another be there now.
-        self._spans = {node.name: dict.fromkeys(node.taints, Span()) for node in mirror.snapshot("").nodes}
+        self._spans = {node.name: dict.fromkeys(node.taints, Span()) for node in informer.snapshot("").nodes}
 
     def notice(self, old: Object | None, new: Object | None) -> None:
         if isinstance(new, Pod):
@@ -128,14 +128,14 @@ class Recorder:
         """Those by which the DaemonSet controller may have judged the pod."""
         owner = pod.metadata.controller
         assert owner
-        maker = self._mirror.get(DaemonSet, owner.name, pod.namespace)
+        maker = self._informer.get(DaemonSet, owner.name, pod.namespace)
         if maker is None or maker.metadata.uid != owner.uid or maker.metadata.deletion_timestamp:
             return []
         recent = [old for at, ref, old in self._replaced.copy() if ref == maker.ref and at > since]
         return [_tolerations(maker), *recent]
 
     def _forget(self, now: float) -> None:
-        nodes = {node.name for node in self._mirror.snapshot("").nodes}
+        nodes = {node.name for node in self._informer.snapshot("").nodes}
         with self._lock:
             self._born = {uid: born for uid, born in self._born.items() if born > now - 60}
             self._spans = {

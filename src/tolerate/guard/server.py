@@ -11,7 +11,7 @@ from typing import Any
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from tolerate.guard import metrics
-from tolerate.model.errors import InputError
+from tolerate.kube.errors import InputError
 
 Address = tuple[str, int]
 PORT = 9797

@@ -6,9 +6,9 @@ import msgspec
 from msgspec.structs import replace
 
 from tolerate.clients.kube import decode_json
-from tolerate.model import nodes
-from tolerate.model.base import Condition, Metadata, Object, condition
-from tolerate.model.pods import Pod, PodSpec, PodStatus
+from tolerate.kube import nodes
+from tolerate.kube.base import Condition, Metadata, Object, condition
+from tolerate.kube.pods import Pod, PodSpec, PodStatus
 
 
 class VersionedMetadata(Metadata, frozen=True):

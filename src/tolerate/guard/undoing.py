@@ -1,16 +1,16 @@
 """Tells `tolerate undo` from an owner's upgrade, so that the guard does not put back what was taken away on purpose."""
 
-from tolerate.analysis.owners import holds_ownership
-from tolerate.guard.duty import Taints
+from tolerate.cluster.owners import holds_ownership
+from tolerate.guard.scope import TaintSet
 from tolerate.guard.tasks import log
-from tolerate.model.base import Object
-from tolerate.model.controllers import Controller
-from tolerate.model.taints import Taint
-from tolerate.rules.matching import tolerates_for_ever
+from tolerate.kube.base import Object
+from tolerate.kube.controllers import Controller
+from tolerate.kube.taints import Taint
+from tolerate.scheduler.matching import tolerates_for_ever
 
 
 class Undone:
-    def __init__(self, taints: Taints) -> None:
+    def __init__(self, taints: TaintSet) -> None:
         self._taints = taints
         self._left: set[tuple[str, Taint]] = set()
 
@@ -25,7 +25,7 @@ class Undone:
                 self._left.add((old.metadata.uid, taint))
                 log.info(f"{old.ref}: undo took its toleration for {taint}, so it is left alone until it has it again.")
 
-    def wanted(self, uid: str, taints: Taints) -> Taints:
+    def wanted(self, uid: str, taints: TaintSet) -> TaintSet:
         return tuple(taint for taint in taints if (uid, taint) not in self._left)
 
 

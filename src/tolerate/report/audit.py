@@ -1,7 +1,7 @@
 """The text form of `check` with no change."""
 
-from tolerate.model.impacts import CheckReport
 from tolerate.report import text
+from tolerate.results.impacts import CheckReport
 
 
 def render_audit(report: CheckReport) -> str:

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from tolerate.model.plans import Change, ChangeReport, Keeper
-from tolerate.model.wording import count, some
+from tolerate.kube.wording import count, some
 from tolerate.report import text
+from tolerate.results.plans import Change, ChangeReport, Keeper
 
 _COLOURS = {"planned": "cyan", "patched": "green", "failed": "red"}
 
@@ -77,8 +77,8 @@ def _change(change: Change) -> list[str]:
     if change.lasts:
         lines += text.wrap(f"Owner: {change.owner}. Lasts through its upgrades.", "  ")
     elif change.to_last:
-        fate = "may strip this" if change.lasts is None else "strips this"
-        lines += text.wrap(f"Owner: {change.owner}. Its next upgrade {fate}: {change.to_last}.", "  ")
+        impact = "may strip this" if change.lasts is None else "strips this"
+        lines += text.wrap(f"Owner: {change.owner}. Its next upgrade {impact}: {change.to_last}.", "  ")
     return lines
 
 

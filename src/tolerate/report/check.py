@@ -4,10 +4,10 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from tolerate.model.findings import Finding
-from tolerate.model.impacts import CheckReport
-from tolerate.model.wording import count, some, when
+from tolerate.kube.wording import count, some, when
 from tolerate.report import text
+from tolerate.results.findings import Finding
+from tolerate.results.impacts import CheckReport
 
 
 def render_check(report: CheckReport) -> str:

@@ -2,9 +2,9 @@
 
 from itertools import islice
 
-from tolerate.model.coverage import Cell, CoverageReport
-from tolerate.model.wording import count, some
+from tolerate.kube.wording import count, some
 from tolerate.report import text
+from tolerate.results.coverage import Cell, CoverageReport
 
 _MOST_GROUPS = 24
 _NAME_WIDTH = 46

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from tolerate.model.exports import ExportedFile, ExportReport
-from tolerate.model.wording import count, some
+from tolerate.kube.wording import count, some
 from tolerate.report import text
 from tolerate.report.changes import left_out, scope
+from tolerate.results.exports import ExportedFile, ExportReport
 
 
 def render_export(report: ExportReport) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from tolerate.model.fleet import ClusterResult, FleetReport, R
 from tolerate.report import text
+from tolerate.results.fleet import ClusterResult, FleetReport, R
 
 _STATUS = {0: "PASSED", 1: "FAILED", 3: "UNSEEN"}
 

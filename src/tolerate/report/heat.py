@@ -4,19 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from tolerate.analysis.impact.scenario import Scenario
-from tolerate.model.coverage import CoverageReport, Row
-from tolerate.model.impacts import CheckReport, Impact
-from tolerate.model.labels import EKSCTL_GROUP, INSTANCE_TYPE, POOL_LABELS
-from tolerate.model.nodes import Node
-from tolerate.model.snapshot import Snapshot
-from tolerate.model.wording import count, some, when
+from tolerate.kube.labels import INSTANCE_TYPE
+from tolerate.kube.nodes import Node
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.wording import count, some, when
+from tolerate.platforms.catalogue import POOL_LABELS
+from tolerate.results.coverage import CoverageReport, Row
+from tolerate.results.impacts import CheckReport, Impact
+from tolerate.simulate.change import NodeChange
 
 Tone = Literal["bad", "risky", "unknown", "moves", "fine"]
 WORST_FIRST: tuple[Tone, ...] = ("bad", "risky", "unknown", "moves", "fine")
 
 _MOST_POOLS = 24
-_NAMING_LABELS = (*POOL_LABELS, EKSCTL_GROUP, "kops.k8s.io/instancegroup", "pool", INSTANCE_TYPE)
+_NAMING_LABELS = (*POOL_LABELS, "pool", INSTANCE_TYPE)
 _UNPLACED = "no known node"
 _OUTCOMES: dict[str, Tone] = {
     "down": "bad",
@@ -59,9 +60,9 @@ class HeatMap(NamedTuple):
     legend: dict[Tone, str]
 
 
-def check_map(report: CheckReport, snapshot: Snapshot, scenario: Scenario | None) -> HeatMap | None:
+def check_map(report: CheckReport, snapshot: Snapshot, change: NodeChange | None) -> HeatMap | None:
     if not snapshot.nodes:
-        return _template_map(report) if scenario and scenario.taints else None
+        return _template_map(report) if change and change.taints else None
     pool_of = _pools(snapshot.nodes)
     workloads = {str(ref): workload for ref, workload in snapshot.workloads.items()}
     rows = []
@@ -104,8 +105,8 @@ def _template_map(report: CheckReport) -> HeatMap:
     return HeatMap({column: 0}, rows, "No nodes were read, so this goes by tolerations alone.", legend)
 
 
-def coverage_map(report: CoverageReport, snapshot: Snapshot, scenario: Scenario) -> HeatMap | None:
-    pool_of = _pools(scenario.applied_to(snapshot.nodes))
+def coverage_map(report: CoverageReport, snapshot: Snapshot, change: NodeChange) -> HeatMap | None:
+    pool_of = _pools(change.applied_to(snapshot.nodes))
     if not pool_of:
         return None
     shares = [Counter(pool_of[name] for name in group.nodes) for group in report.groups]

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterable
 from importlib.resources import files
 
-from tolerate.model.coverage import CoverageReport
-from tolerate.model.findings import SEVERITIES, Finding
-from tolerate.model.impacts import CheckReport
-from tolerate.model.wording import count
+from tolerate.kube.wording import count
 from tolerate.report.heat import WORST_FIRST, Heat, HeatMap, HeatRow
 from tolerate.report.text import harmless, harmless_command, verdict_colour
+from tolerate.results.coverage import CoverageReport
+from tolerate.results.findings import SEVERITIES, Finding
+from tolerate.results.impacts import CheckReport
 
 _MOST_ROWS = 1000
 _SHADES = 3

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tolerate.model.base import Ref
-from tolerate.model.findings import Finding, Report
-from tolerate.model.snapshot import Place, Snapshot
+from tolerate.kube.base import Ref
+from tolerate.kube.snapshot import Place, Snapshot
 from tolerate.report.text import harmless, harmless_command
+from tolerate.results.findings import Finding, Report
 from tolerate.sources.files import locate
 
 _LEVELS = {"error": "error", "warning": "warning", "info": "note"}

@@ -5,15 +5,15 @@ from typing import Any
 
 import msgspec
 
-from tolerate.analysis.planning.placement import SpreadReport
-from tolerate.model.coverage import CoverageReport
-from tolerate.model.diagnoses import Diagnosis, WhyReport
-from tolerate.model.exports import ExportReport
-from tolerate.model.findings import Report
-from tolerate.model.fleet import FleetReport
-from tolerate.model.impacts import CheckReport
-from tolerate.model.plans import ChangeReport
-from tolerate.model.verification import VerifyReport
+from tolerate.plan.placement import SpreadReport
+from tolerate.results.coverage import CoverageReport
+from tolerate.results.diagnoses import Diagnosis, WhyReport
+from tolerate.results.exports import ExportReport
+from tolerate.results.findings import Report
+from tolerate.results.fleet import FleetReport
+from tolerate.results.impacts import CheckReport
+from tolerate.results.plans import ChangeReport
+from tolerate.results.verification import VerifyReport
 
 REPORTS: dict[str, tuple[type[Report], ...]] = {
     "check": (CheckReport, FleetReport[CheckReport]),

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from tolerate.model.findings import Finding, Report
-from tolerate.model.wording import count, some
+from tolerate.kube.wording import count, some
+from tolerate.results.findings import Finding, Report
 
 WIDTH = 100
 # Past this many lines of findings the rest are only counted, so that a report stays readable at any size.

@@ -4,8 +4,8 @@ from datetime import UTC
 
 from msgspec.structs import replace
 
-from tolerate.model.verification import Check, PastEviction, VerifyReport
 from tolerate.report import text
+from tolerate.results.verification import Check, PastEviction, VerifyReport
 
 _COLOURS = {"failed": "red", "skipped": "yellow"}
 _EVICTIONS_SHOWN = 8

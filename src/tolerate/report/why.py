@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from tolerate.model.diagnoses import Diagnosis, WhyReport
-from tolerate.model.findings import Finding
 from tolerate.report import text
+from tolerate.results.diagnoses import Diagnosis, WhyReport
+from tolerate.results.findings import Finding
 
 
 def render_why(report: WhyReport) -> str:

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from tolerate.clients.folders import cache_folder
-from tolerate.model.errors import TolerateError
+from tolerate.kube.errors import TolerateError
 
 DEFAULT_VERSION = "1.34.3"
 OLDEST_VERSION = "1.29.4"

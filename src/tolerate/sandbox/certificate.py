@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
 
-from tolerate.model.errors import TolerateError
+from tolerate.kube.errors import TolerateError
 from tolerate.sandbox.binaries import NEEDS_EXTRA
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import urllib3
 
 from tolerate.clients.kube import CONNECTIONS, Api
-from tolerate.model.errors import TolerateError
+from tolerate.kube.errors import TolerateError
 from tolerate.sandbox import binaries
 from tolerate.sandbox.certificate import write_certificate
 from tolerate.sandbox.processes import Flags, Processes

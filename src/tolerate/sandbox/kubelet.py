@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from tolerate.clients.kube import Api, ApiError
-from tolerate.model.errors import NoAnswerError
+from tolerate.kube.errors import NoAnswerError
 from tolerate.sandbox.resources import Object
 
 _PODS = "/api/v1/pods"

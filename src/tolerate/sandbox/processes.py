@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 
-from tolerate.model.errors import TolerateError
+from tolerate.kube.errors import TolerateError
 
 # Our end of its stdin closes however we die, SIGKILL included. A dying child may still add a file.
 _WATCHER = 'trap "" INT TERM HUP; read _; kill -9 "-$0"; rm -rf "$1" || { sleep 1; rm -rf "$1"; }'

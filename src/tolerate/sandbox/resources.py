@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tolerate.clients.kube import Api, ApiError
-from tolerate.model.errors import TolerateError
+from tolerate.kube.errors import TolerateError
 
 Object = dict[str, Any]
 MERGE_PATCH = "application/merge-patch+json"

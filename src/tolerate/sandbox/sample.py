@@ -4,8 +4,10 @@ from importlib.resources import files
 
 import yaml
 
-from tolerate.model.labels import NODESET_LABEL
+from tolerate.platforms.locks import LOCKS, parse_taint
 from tolerate.sandbox.resources import Object
+
+LOCK = parse_taint("sunk")
 
 
 def sample() -> list[Object]:
@@ -18,4 +20,4 @@ def sample() -> list[Object]:
 def compute_nodes() -> list[str]:
     """The nodes that SUNK would lock."""
     nodes = [item["metadata"] for item in sample() if item["kind"] == "Node"]
-    return [node["name"] for node in nodes if NODESET_LABEL in node["labels"]]
+    return [node["name"] for node in nodes if LOCKS[LOCK].node_label in node["labels"]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tolerate.clients.kube import Api
-from tolerate.model.errors import TolerateError
+from tolerate.kube.errors import TolerateError
 from tolerate.sandbox.control_plane import ControlPlane
 from tolerate.sandbox.kubelet import Kubelet
 from tolerate.sandbox.resources import Object

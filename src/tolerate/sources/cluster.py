@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tolerate.clients.kube import Api, ApiError, RequestError, UnreachableError
-from tolerate.model.base import Object, Ref
-from tolerate.model.errors import NoAnswerError
-from tolerate.model.kinds import Kinds
-from tolerate.model.snapshot import Snapshot
+from tolerate.kube.base import Object, Ref
+from tolerate.kube.errors import NoAnswerError
+from tolerate.kube.kinds import Kinds
+from tolerate.kube.snapshot import Snapshot
 from tolerate.sources.sharing import Sharing
 
 # A kind, the namespace to list it in (empty for all), and a field selector.

@@ -8,11 +8,11 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from tolerate.model.base import Object
-from tolerate.model.controllers import Controller
-from tolerate.model.kinds import KINDS
-from tolerate.model.snapshot import Place
-from tolerate.model.unreadable import Unreadable, identify
+from tolerate.kube.base import Object
+from tolerate.kube.controllers import Controller
+from tolerate.kube.snapshot import Place
+from tolerate.kube.unreadable import Unreadable, identify
+from tolerate.platforms.kinds import KINDS
 from tolerate.sources.json_values import json_pieces
 from tolerate.sources.saved import HEADER_API, Header, read_header
 from tolerate.sources.streams import TOO_DEEP, Piece, Stream

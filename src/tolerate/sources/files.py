@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tolerate.model.base import Object, Ref
-from tolerate.model.errors import InputError
-from tolerate.model.kinds import ALL_KINDS, KINDS, Kinds
-from tolerate.model.snapshot import Place, Snapshot
-from tolerate.model.unreadable import Unreadable
+from tolerate.kube.base import Object, Ref
+from tolerate.kube.errors import InputError
+from tolerate.kube.kinds import Kinds
+from tolerate.kube.snapshot import Place, Snapshot
+from tolerate.kube.unreadable import Unreadable
+from tolerate.platforms.kinds import ALL_KINDS, KINDS
 from tolerate.sources.documents import entries_in
 from tolerate.sources.saved import Header
 from tolerate.sources.sharing import Sharing

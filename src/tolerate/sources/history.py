@@ -1,10 +1,10 @@
 """The Events and revisions that bear on one subject. A big cluster has far too many to list them all."""
 
 from tolerate.clients.kube import Api
-from tolerate.model.base import Ref
-from tolerate.model.controllers import ControllerRevision
-from tolerate.model.events import Event
-from tolerate.model.snapshot import Snapshot
+from tolerate.kube.base import Ref
+from tolerate.kube.controllers import ControllerRevision
+from tolerate.kube.events import Event
+from tolerate.kube.snapshot import Snapshot
 from tolerate.sources.cluster import Listing, with_listings
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tolerate.analysis.planning.policy import API_VERSIONS, covered_by, policy_name
 from tolerate.clients.background import in_background
 from tolerate.clients.kube import Api, ApiError, RequestError
-from tolerate.model.policies import BINDINGS, POLICIES, StoredPolicy
-from tolerate.model.taints import Taint
+from tolerate.kube.taints import Taint
+from tolerate.plan.policy import API_VERSIONS, covered_by, policy_name
+from tolerate.results.policies import BINDINGS, POLICIES, StoredPolicy
 
 
 def read_policies(api: Api, taints: Sequence[Taint]) -> list[StoredPolicy]:

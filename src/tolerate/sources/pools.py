@@ -6,16 +6,16 @@ from typing import Any
 
 import msgspec
 
-from tolerate.analysis.tolerations import is_start_up
-from tolerate.model.base import Labels, Struct
-from tolerate.model.errors import InputError
-from tolerate.model.karpenter import NodePool
-from tolerate.model.labels import ARCH, EKSCTL_GROUP, INSTANCE_TYPE, NODE_GROUP, OS, ZONE
-from tolerate.model.pools import Pool
-from tolerate.model.selectors import Requirement, Selector
-from tolerate.model.taints import EFFECTS, Taint
-from tolerate.model.wording import some
-from tolerate.rules.node_pools import pool_of
+from tolerate.kube.base import Labels, Struct
+from tolerate.kube.errors import InputError
+from tolerate.kube.labels import ARCH, INSTANCE_TYPE, OS, ZONE
+from tolerate.kube.selectors import Requirement, Selector
+from tolerate.kube.taints import EFFECTS, Taint
+from tolerate.kube.wording import some
+from tolerate.platforms.catalogue import needs_an_agent
+from tolerate.platforms.eks import EKSCTL_GROUP, NODE_GROUP
+from tolerate.platforms.karpenter import NodePool, pool_of
+from tolerate.platforms.pools import Pool
 from tolerate.sources.documents import documents_in, without_nulls
 from tolerate.sources.files import contents
 
@@ -114,7 +114,7 @@ def _checked(place: str, value: dict[str, Any]) -> list[Pool]:
     except msgspec.ValidationError as error:
         raise InputError(f"{place}: not a valid {value.get('kind', 'node group')}: {error}.") from error
     for pool in pools:
-        for taint in pool.taints + pool.start_up_taints:
+        for taint in pool.taints + pool.startup_taints:
             if taint.effect not in EFFECTS:
                 raise InputError(f"{place}: {pool.ref} has the taint {taint}, whose effect is none of {some(EFFECTS)}.")
         for rule in pool.requirements:
@@ -182,8 +182,8 @@ def _eksctl_zones(config: _ClusterConfig, group: _EksctlGroup) -> tuple[str, ...
 
 def _node_group(pool: Pool, taints: list[Taint]) -> Pool:
     """A node group does not tell its start-up taints apart, so they are known by their keys."""
-    lasting = tuple(taint for taint in taints if not is_start_up(taint))
-    return msgspec.structs.replace(pool, taints=lasting, start_up_taints=tuple(filter(is_start_up, taints)))
+    lasting = tuple(taint for taint in taints if not needs_an_agent(taint))
+    return msgspec.structs.replace(pool, taints=lasting, startup_taints=tuple(filter(needs_an_agent, taints)))
 
 
 def _one_of(key: str, values: tuple[str, ...]) -> Selector:

@@ -7,12 +7,12 @@ from typing import get_args
 import msgspec
 from msgspec.structs import replace
 
-from tolerate.model.base import Annotations, Object, Struct, Time
-from tolerate.model.errors import InputError
-from tolerate.model.kinds import ALL_KINDS
-from tolerate.model.record import PodField
-from tolerate.model.snapshot import Place, Snapshot
-from tolerate.model.unreadable import Unreadable
+from tolerate.kube.base import Annotations, Object, Struct, Time
+from tolerate.kube.errors import InputError
+from tolerate.kube.snapshot import Place, Snapshot
+from tolerate.kube.unreadable import Unreadable
+from tolerate.platforms.kinds import ALL_KINDS
+from tolerate.results.record import PodField
 
 VERSION = 1
 HEADER_API = "kubectl-tolerate/snapshot"
@@ -37,7 +37,9 @@ class Header(_Versioned, frozen=True):
         """With an annotation that tells the analyses what the real one did."""
         if (fields := self.applied.get(str(item.ref))) is None:
             return item
-        notes = replace(item.metadata.notes, last_applied=msgspec.json.encode(dict.fromkeys(fields)).decode())
+        notes = replace(
+            item.metadata.known_annotations, last_applied=msgspec.json.encode(dict.fromkeys(fields)).decode()
+        )
         return _annotated(item, notes)
 
 
@@ -64,7 +66,7 @@ def saved_lines(snapshot: Snapshot) -> Iterator[bytes]:
     applied = {
         str(item.ref): tuple(field for field in get_args(PodField) if f'"{field}":' in text)
         for item in items
-        if (text := item.metadata.notes.last_applied)
+        if (text := item.metadata.known_annotations.last_applied)
     }
     read = tuple(kind.__name__ for kind in ALL_KINDS if snapshot.saw(kind))
     unread = {kind.__name__: reason for kind, reason in snapshot.unread.items()}
@@ -72,7 +74,7 @@ def saved_lines(snapshot: Snapshot) -> Iterator[bytes]:
     yield _START + b"\n"
     yield _typed(HEADER_API, "Snapshot", Header(VERSION, snapshot.taken, read, unread, applied, unreadable))
     for item in items:
-        notes = item.metadata.notes
+        notes = item.metadata.known_annotations
         bare = _annotated(item, replace(notes, last_applied="")) if notes.last_applied else item
         yield b",\n" + _typed(item.API, item.kind, bare)
     yield b"\n]}\n"

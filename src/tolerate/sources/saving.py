@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from tempfile import mkstemp
 
-from tolerate.model.errors import InputError
+from tolerate.kube.errors import InputError
 from tolerate.sources.saved import is_snapshot
 
 # Whoever opened one of these holds the file itself, so a new file under its name would not reach them.

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import force_setattr
 
-from tolerate.model.base import Object
-from tolerate.model.controllers import Controller
-from tolerate.model.pods import Pod
+from tolerate.kube.base import Object
+from tolerate.kube.controllers import Controller
+from tolerate.kube.pods import Pod
 
 K = TypeVar("K", bound=Object)
 

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain
 from typing import BinaryIO, NamedTuple
 
-from tolerate.model.errors import InputError
+from tolerate.kube.errors import InputError
 
 MAX_FILE = 16 * 2**30
 MAX_OBJECT = 16 * 2**20

@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 from urllib3.util import Url, parse_url
 
 from tolerate.clients.registry.errors import UnknownError
-from tolerate.model.images import DOCKER_HUB
+from tolerate.results.images import DOCKER_HUB
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import msgspec
 
 from tolerate.clients.folders import cache_folder
-from tolerate.model.images import Image
+from tolerate.results.images import Image
 
 # Long enough for a few runs in a row, and short enough that a tag pushed again is soon seen.
 TAG_SECONDS = 300

@@ -9,7 +9,7 @@ import msgspec
 
 from tolerate.clients.registry.errors import UnknownError
 from tolerate.clients.registry.login import Login
-from tolerate.model.images import DOCKER_HUB, normalised_registry
+from tolerate.results.images import DOCKER_HUB, normalised_registry
 
 _DOCKER_HUB_KEY = "https://index.docker.io/v1/"
 _Value = TypeVar("_Value")

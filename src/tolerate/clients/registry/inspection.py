@@ -11,7 +11,7 @@ from tolerate.clients.registry.keychain import Keychain
 from tolerate.clients.registry.manifests import read_platforms
 from tolerate.clients.registry.repository import Repository
 from tolerate.clients.registry.transport import Transport
-from tolerate.model.images import Image, Platforms, parse_image
+from tolerate.results.images import Image, Platforms, parse_image
 
 AT_ONCE = 16
 # After so many timeouts in a row, a registry's other images are not waited for.

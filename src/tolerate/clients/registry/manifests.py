@@ -6,7 +6,7 @@ import msgspec
 
 from tolerate.clients.registry.errors import UnknownError
 from tolerate.clients.registry.repository import Repository
-from tolerate.model.images import DIGEST
+from tolerate.results.images import DIGEST
 
 # These reach reports, so they are held to what a platform can be called.
 _Word = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_-]{0,32}\Z")]

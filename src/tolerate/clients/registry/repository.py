@@ -9,7 +9,7 @@ from tolerate.clients.registry.challenges import answers
 from tolerate.clients.registry.errors import NoTlsError, UnknownError
 from tolerate.clients.registry.keychain import Keychain
 from tolerate.clients.registry.transport import Reply, Transport, follow
-from tolerate.model.images import Image
+from tolerate.results.images import Image
 
 _ACCEPT = (
     "application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.list.v2+json, "

@@ -1,1 +1,0 @@
-"""Pure: a snapshot goes in, findings or a plan come out."""

@@ -1,1 +1,0 @@
-"""What is wrong, or at risk, in the cluster as it stands."""

@@ -1,1 +1,0 @@
-"""What a taint or a change of node pools will do."""

@@ -1,1 +1,0 @@
-"""What to write, and how to write it so that nothing gets worse."""

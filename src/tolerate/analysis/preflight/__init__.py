@@ -1,1 +1,0 @@
-"""What can go wrong in a change of node pools, besides pods that find no place. A module for each check."""

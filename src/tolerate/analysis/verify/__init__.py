@@ -1,5 +1,0 @@
-"""`verify`: whether one cluster works under a taint."""
-
-from tolerate.analysis.verify.verdict import verify
-
-__all__ = ["verify"]

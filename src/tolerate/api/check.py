@@ -1,0 +1,88 @@
+"""`check`: what a change to the nodes will break; with no change, what is at risk now."""
+
+from tolerate.checks.registry import run
+from tolerate.cluster.state import ClusterState, Inspector
+from tolerate.kube.errors import InputError
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.wording import count, some
+from tolerate.plan.fix import would_change
+from tolerate.results.findings import Finding
+from tolerate.results.impacts import CheckReport
+from tolerate.simulate.change import NodeChange
+from tolerate.simulate.impact import WorkloadImpact
+from tolerate.simulate.simulation import Simulation, simulate
+
+
+def check(
+    snapshot: Snapshot, change: NodeChange | None = None, namespace: str | None = None, inspect: Inspector | None = None
+) -> CheckReport:
+    if not (snapshot.workloads or snapshot.taken or snapshot.unreadable):
+        raise InputError("The input holds no workloads or pods, so there is nothing to check.")
+    after = simulate(ClusterState(snapshot, namespace, inspect), change)
+    findings = run(after)
+    impacts = [impact for ref, impact in after.impacts.items() if after.is_reported(ref)]
+    is_audit = after.change.is_empty
+    return CheckReport(
+        verdict=_audit_verdict(after, findings) if is_audit else _verdict(after, impacts, findings),
+        scope=(_audit_scope(snapshot, len(impacts)),) if is_audit else after.change.scope,
+        unseen=after.unseen,
+        findings=findings,
+        workloads=tuple(impact.reported(after.index) for impact in impacts),
+        next_command=_next_command(after, impacts, findings),
+    )
+
+
+def _next_command(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[Finding, ...]) -> str | None:
+    change, narrowed = after.change, ("-n", after.namespace) if after.namespace else ()
+    if any(would_change(after, impact) for impact in impacts):
+        return change.command("fix", *narrowed)
+    intolerant = [f for f in findings if f.severity == "error" and f.remedy.action == "tolerate"]
+    # `fix --add` tolerates a pool's lasting taints, and leaves its startup taints alone.
+    if change.added and not change.taints and any(f.code != "start-up-taint-will-stay" for f in intolerant):
+        return change.command("fix", *narrowed)
+    if change.is_empty:
+        return next(filter(None, (f.remedy.command for f in findings if f.severity != "info")), None)
+    unproven = [finding for finding in findings if finding.code == "architecture-unproven"]
+    return next(filter(None, (finding.remedy.command for finding in (*intolerant, *unproven))), None)
+
+
+def _verdict(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[Finding, ...]) -> str:
+    """Only a report with nothing unseen, no pod lost and no moment without a ready pod says "Safe"."""
+    title = after.change.title
+    failing = {finding.subject for finding in findings if finding.severity == "error"}
+    applications = [impact for impact in impacts if not after.is_system(impact.workload)]
+    system = sum(str(each.workload.ref) in failing for each in impacts if after.is_system(each.workload))
+    hurt = sum(impact.outcome in ("down", "degraded", "loops", "fragile") for impact in applications)
+    evicted = sum(len(impact.evictions) for impact in impacts)
+    tail = f" It evicts {count(evicted, 'pod')}." if evicted else ""
+    victims = [count(number, noun) for number, noun in ((system, "system workload"), (hurt, "application")) if number]
+    if failing:
+        harm = f"breaks {some(victims)}" if victims else f"runs into {count(len(failing), 'problem')}"
+        return f"Not safe: {title} {harm}.{tail}"
+    if after.unseen:
+        return f"No full answer: nothing seen says that {title} breaks a system workload, but not all was seen.{tail}"
+    if hurt:
+        return f"System workloads survive {title}, but it breaks {victims[0]}.{tail}"
+    if gaps := sum(impact.has_gap for impact in impacts):
+        return f"Every workload comes back after {title}, but {gaps:,} will have no ready pod for a time.{tail}"
+    if exposed := sum(not impact.judged and impact.evicted_after is not None for impact in applications):
+        return f"System workloads survive {title}, but it would evict {count(exposed, 'application')}."
+    if warnings := sum(finding.severity == "warning" for finding in findings):
+        return f"System workloads survive {title}, with {count(warnings, 'warning')}.{tail}"
+    return f"Safe: every workload survives {title}.{tail}"
+
+
+def _audit_verdict(after: Simulation, findings: tuple[Finding, ...]) -> str:
+    errors, warnings = (sum(each.severity == severity for each in findings) for severity in ("error", "warning"))
+    if errors:
+        return f"At risk: {count(errors, 'error')} and {count(warnings, 'warning')}."
+    if after.unseen:
+        return "No full answer: nothing seen is an error, but not all was seen."
+    return f"No error, and {count(warnings, 'warning')}." if warnings else "Nothing is at risk."
+
+
+def _audit_scope(snapshot: Snapshot, workloads: int) -> str:
+    if not snapshot.nodes:
+        return f"{count(workloads, 'workload')}, judged by tolerations alone, as no nodes were read."
+    nodes = count(len(snapshot.nodes), "node")
+    return f"{count(workloads, 'workload')} on {nodes}, with the taints that they have now."

@@ -1,0 +1,199 @@
+"""Puts the causes to a pod, a workload or a node, and follows each lead to its root."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec.structs import replace
+
+from tolerate.checks import disruptions
+from tolerate.checks.architecture import wrong_platform
+from tolerate.checks.containers import not_ready
+from tolerate.checks.daemonset_coverage import gaps
+from tolerate.checks.deadlocks import waits_for_dns
+from tolerate.checks.dependencies import unserved
+from tolerate.checks.evicted import evicted
+from tolerate.checks.fargate import fargate
+from tolerate.checks.labels import label_agents
+from tolerate.checks.node_health import node_health
+from tolerate.checks.pending import not_for_the_scheduler, pending
+from tolerate.checks.shortfall import shortfall
+from tolerate.checks.timers import timer_running
+from tolerate.checks.unselected import abandoned, not_selected
+from tolerate.checks.volumes import attached_elsewhere, unbound_claim
+from tolerate.checks.webhooks import calls_dead_webhook
+from tolerate.checks.wildcard_toleration import held, on_dead_node, too_early
+from tolerate.cluster.pod_history import PodHistory
+from tolerate.kube.labels import ARCH
+from tolerate.kube.nodes import Node
+from tolerate.kube.pods import Pod
+from tolerate.kube.wording import count, some
+from tolerate.kube.workloads import Workload
+from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
+from tolerate.scheduler.admission import daemon_spec
+from tolerate.simulate.simulation import Simulation
+
+Cause = Callable[[Simulation, PodHistory], Steps]
+
+# In each list, the first cause that has anything to say is the answer.
+ENDED: tuple[Cause, ...] = (
+    disruptions.kubelet_eviction,
+    disruptions.kubelet_refusal,
+    disruptions.preemption,
+    disruptions.drain,
+    disruptions.node_lost,
+    evicted,
+    disruptions.deletion,
+)
+UNBOUND: tuple[Cause, ...] = (fargate, not_for_the_scheduler, unbound_claim, pending)
+MISPLACED: tuple[Cause, ...] = (held, timer_running, on_dead_node, too_early)
+FAILING: tuple[Cause, ...] = (
+    wrong_platform,
+    waits_for_dns,
+    calls_dead_webhook,
+    attached_elsewhere,
+    unserved,
+    not_ready,
+)
+
+# Of a workload's pods that differ, this many are explained.
+_MOST_PODS = 8
+
+
+class Diagnoser:
+    def __init__(self, state: Simulation) -> None:
+        self.state, self.lives = state, state.histories
+        # Each lead is followed once, which also ends the circle of a deadlock.
+        self._followed: set[UpstreamCause] = set()
+
+    def resolve(self, steps: Iterable[Diagnosis | UpstreamCause]) -> Iterator[Diagnosis]:
+        for step in steps:
+            if isinstance(step, Diagnosis):
+                yield step
+            elif step not in self._followed:
+                self._followed.add(step)
+                yield from self.resolve(self._follow(step))
+
+    def pod(self, history: PodHistory) -> Steps:
+        pod = history.pod
+        if history.gone or not pod.active:
+            ended = [] if pod.status.phase == "Succeeded" and not history.was_removed else self._first(ENDED, history)
+            yield from ended or (self._first(FAILING, history) if pod.status.phase == "Failed" else ())
+        elif not pod.spec.node_name:
+            yield from self._first(UNBOUND, history)
+        else:
+            if self.state.needs(Node) and history.node is None:
+                self.state.note_unseen(f"nodes: {history.node_name} is not among those read; see `kubectl get nodes`")
+            yield from self._first(MISPLACED, history)
+            if not (history.node and self.state.taints.is_dead(history.node)):
+                yield from self._first(FAILING, history)
+
+    def workload(self, workload: Workload, *, asked: bool = True, past: bool = True) -> Steps:
+        """`asked` is false where nobody has named it. `past` includes its pods that have ended."""
+        state = self.state
+        pods = workload.all_pods if past else workload.pods
+        steps = list(shortfall(state, workload))
+        if asked:
+            steps += self.pods(pods)
+        else:
+            # What a ready pod may lack is reported for the workload that should provide it.
+            steps += self.pods(pod for pod in pods if not pod.ready)
+            steps += self.placement(pod for pod in pods if pod.ready)
+        steps += self.removed(self.lives.removed.get(workload.ref, []) if past else [])
+        if workload.is_daemon_set and state.needs(Node):
+            yield from gaps(state, workload, asked=asked, explained=bool(steps))
+            spec = daemon_spec(workload)
+            if asked and not state.index.selected(spec) and not abandoned(state, workload):
+                yield from label_agents(state, spec.node_requirements, state.index.all)
+                yield from not_selected(state, workload, state.index.all, "warning")
+        yield from steps
+
+    def pods(self, pods: Iterable[Pod]) -> Steps:
+        """One of each kind stands for the pods that are in the same state."""
+        for alike in self.alike(pods):
+            history = self.lives.of(alike[0])
+            steps = [step for step in self.pod(history) if isinstance(step, UpstreamCause) or step.severity != "info"]
+            yield from _noting(steps, history, [pod.name for pod in alike[1:]])
+
+    def placement(self, pods: Iterable[Pod]) -> Steps:
+        """Only whether they can stay where they are, and should."""
+        exposed = (pod for pod in pods if (node := self.state.node(pod.spec.node_name)) and node.scheduling_taints)
+        for alike in self.alike(exposed):
+            history = self.lives.of(alike[0])
+            yield from _noting(self._first(MISPLACED, history), history, [pod.name for pod in alike[1:]])
+
+    def removed(self, lives: list[PodHistory]) -> Steps:
+        """The latest of the pods that are gone stands for the rest."""
+        if lives:
+            others = [history.pod.name for history in lives[1:]]
+            yield from _noting(self.pod(lives[0]), lives[0], others, "removed before it")
+
+    def unfit_nodes(self) -> Iterator[Diagnosis]:
+        """One node stands for those with the same taints and conditions."""
+        alike: dict[object, list[Node]] = defaultdict(list)
+        for node in self.state.index.nodes:
+            states = tuple((each.type, each.status, each.reason) for each in node.status.conditions)
+            alike[node.scheduling_taints, states].append(node)
+        for first, *others in alike.values():
+            note = f"{count(len(others), 'other node')} in the same state: {some([node.name for node in others])}"
+            for finding in self.resolve([UpstreamCause(first.ref)]):
+                shared = others and finding.subject == str(first.ref)
+                yield replace(finding, evidence=(*finding.evidence, note)) if shared else finding
+
+    def alike(self, pods: Iterable[Pod]) -> list[list[Pod]]:
+        found: dict[object, list[Pod]] = {}
+        for pod in pods:
+            found.setdefault(self._state(pod), []).append(pod)
+        # What is broken now comes before what has ended, and that before what runs.
+        return sorted(found.values(), key=lambda group: (group[0].ready, not group[0].active))[:_MOST_PODS]
+
+    def _state(self, pod: Pod) -> object:
+        node, status = self.state.node(pod.spec.node_name), pod.status
+        where = node and (node.spec, node.ready, node.labels.get(ARCH))
+        if pod.ready:
+            return where, pod.spec.tolerations
+        waiting = tuple(each.state.waiting and each.state.waiting.reason for each in status.container_statuses)
+        claims = () if node else tuple(pod.spec.claims)
+        return (
+            where,
+            pod.spec.tolerations,
+            pod.metadata.controller,
+            pod.active,
+            status.phase,
+            status.reason,
+            waiting,
+            claims,
+        )
+
+    def _first(self, causes: Iterable[Cause], history: PodHistory) -> list[Diagnosis | UpstreamCause]:
+        for cause in causes:
+            if steps := list(cause(self.state, history)):
+                return steps
+        return []
+
+    def _follow(self, lead: UpstreamCause) -> Steps:
+        state = self.state
+        if lead.ref.kind == "Node":
+            if node := state.node(lead.ref.name):
+                yield from node_health(state, node)
+            return
+        workload = state.snapshot.workloads[lead.ref]
+        if not lead.node:
+            yield from self.workload(workload, past=not workload.pods)
+            return
+        here = state.index.named([lead.node])
+        found = state.barriers(workload, here)
+        if found and not state.lingering(workload, found):
+            yield from gaps(state, workload, here)
+        elif pod := state.pod_on(workload, lead.node):
+            yield from self.pod(self.lives.of(pod))
+        else:
+            yield from list(not_selected(state, workload, here, "error")) or shortfall(state, workload)
+
+
+def _noting(
+    steps: Iterable[Diagnosis | UpstreamCause], history: PodHistory, others: list[str], how: str = "in the same state"
+) -> Steps:
+    for step in steps:
+        if others and isinstance(step, Diagnosis) and step.subject == history.subject:
+            step = replace(step, evidence=(*step.evidence, f"{count(len(others), 'other pod')} {how}: {some(others)}"))
+        yield step

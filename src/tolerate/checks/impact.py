@@ -1,0 +1,180 @@
+"""A forecast in the user's terms: what breaks, the evidence, and the cure."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from tolerate.checks.impact_remedies import remedy_for
+from tolerate.checks.registry import On, check
+from tolerate.kube.nodes import Node
+from tolerate.kube.taints import NO_SCHEDULE
+from tolerate.kube.wording import count, some, when
+from tolerate.platforms.locks import LOCKS
+from tolerate.platforms.roles import AUTOSCALER, WEBHOOK_BACKEND
+from tolerate.results.findings import Finding, Remedy, Severity
+from tolerate.scheduler.admission import new_pod
+from tolerate.scheduler.matching import first_match
+from tolerate.simulate.impact import WorkloadImpact
+from tolerate.simulate.replacements import spell_reasons
+from tolerate.simulate.simulation import Simulation
+
+
+@check(
+    *("workload-down", "workload-degraded", "workload-fragile", "workload-moves", "no-ready-pod", "eviction-loop"),
+    *("would-be-evicted", "would-be-kept-off", "autoscaler-may-help"),
+    on=On.ANY_CHANGE,
+    rank=20,
+)
+def workload_impacts(after: Simulation) -> Iterator[Finding]:
+    describe = ImpactFindings(after)
+    for workload in after.by_stage(after.before.snapshot.workloads.values()):
+        yield from describe.of(after.impacts[workload.ref])
+    yield from describe.autoscaler()
+
+
+@check("taint-near-miss", on=On.TAINTS, rank=60)
+def misspelt_taints(after: Simulation) -> Iterator[Finding]:
+    carried = {taint.key: taint for taint in after.before.index.taints}
+    for taint in after.change.taints:
+        if taint not in LOCKS and taint.key not in carried and not after.change.flags:
+            for key in get_close_matches(taint.key, carried, 1, 0.9):
+                yield Finding(
+                    code="taint-near-miss",
+                    severity="warning",
+                    subject=str(taint),
+                    message=f"No node carries this taint, but some carry {carried[key]}. Is it misspelt?",
+                    remedy=Remedy("review", str(taint), "Check the spelling, or name the nodes with -l."),
+                )
+
+
+class ImpactFindings:
+    def __init__(self, after: Simulation) -> None:
+        self._after, self._change = after, after.change
+        self._services = after.before.services
+
+    def of(self, impact: WorkloadImpact) -> Iterator[Finding]:
+        outcome, system = impact.outcome, self._after.is_system(impact.workload)
+        severity: Severity = "error" if system else "warning"
+        if outcome in ("down", "degraded"):
+            severity = "error" if self._change.removed or self._change.added else severity
+            code = "workload-down" if outcome == "down" else "workload-degraded"
+            yield self._finding(impact, self._loss_message(impact), code=code, severity=severity)
+        elif outcome == "fragile" and (not impact.lost_nodes or impact.lost_nodes & ~self._after.index.elastic):
+            which = "a pod that restarts" if impact.workload.pods else "its next pod"
+            message = f"Nothing is evicted, but {which} has no place."
+            yield self._finding(impact, message + self._then(impact), code="workload-fragile", severity=severity)
+        elif outcome == "moves" and system:
+            yield self._moves(impact)
+        elif not impact.judged and system and Node not in self._after.before.snapshot.unread:
+            yield from self._by_tolerations_alone(impact)
+        if impact.has_gap and outcome == "moves":
+            ref = str(impact.workload.ref)
+            yield Finding(
+                code="no-ready-pod",
+                severity="warning",
+                subject=ref,
+                message="All of its ready pods go at once, so it is out of service until a replacement is ready.",
+                remedy=Remedy("add-replicas", ref, "Run a replica on another node first, with a disruption budget."),
+            )
+        if impact.loops:
+            message = "Evicted again and again: a timed toleration lets each replacement land on the taint."
+            yield self._finding(impact, message, code="eviction-loop", severity="error")
+
+    def autoscaler(self) -> Iterator[Finding]:
+        impacts = self._after.impacts.values()
+        if self._change.added or not any(impact.failures for impact in impacts):
+            return
+        for impact in impacts:
+            if impact.role is AUTOSCALER and impact.outcome != "down":
+                yield Finding(
+                    code="autoscaler-may-help",
+                    severity="info",
+                    subject=str(impact.workload.ref),
+                    message="This autoscaler might add nodes for pods that have no place. That is not counted on.",
+                    remedy=Remedy("none", str(impact.workload.ref), "It helps only if a pool's new nodes suit them."),
+                )
+
+    def _by_tolerations_alone(self, impact: WorkloadImpact) -> Iterator[Finding]:
+        tolerations = new_pod(self._after.before.snapshot, impact.workload).spec.tolerations
+        barred = [t for t in self._change.taints if t.effect == NO_SCHEDULE and not first_match(tolerations, t)]
+        if impact.evicted_after is not None:
+            message = f"On a node with {self._change.title}, its pods are evicted {when(impact.evicted_after)}."
+            severity: Severity = "warning" if self._after.before.snapshot.nodes else "error"
+            yield self._finding(impact, message + self._then(impact), code="would-be-evicted", severity=severity)
+        elif barred and impact.workload.is_daemon_set:
+            message = f"It cannot start on a node with {some(barred)}."
+            yield self._finding(impact, message + self._then(impact), code="would-be-kept-off", severity="warning")
+
+    def _moves(self, impact: WorkloadImpact) -> Finding:
+        ref, evicted = str(impact.workload.ref), len(impact.evictions)
+        places = some(self._after.index.places(impact.moves_to))
+        return Finding(
+            code="workload-moves",
+            severity="info",
+            subject=ref,
+            message=f"Loses {count(evicted, 'pod')}; there is room for the replacements on {places}.",
+            evidence=tuple(self._evictions(impact)),
+            remedy=Remedy("none", ref, "It recovers by itself."),
+        )
+
+    def _loss_message(self, impact: WorkloadImpact) -> str:
+        parts = []
+        if impact.stranded:
+            parts.append(f"Loses {impact.stranded:,} of {count(len(impact.workload.pods), 'pod')} with no replacement.")
+        if impact.missing:
+            parts.append(f"Already lacks {count(impact.missing, 'pod')} because of {self._change.title}.")
+        whole = impact.outcome == "down" or impact.workload.is_daemon_set
+        return " ".join(parts) + (self._then(impact, "So") if whole else self._then(impact, "If the rest go too,"))
+
+    def _then(self, impact: WorkloadImpact, opening: str = "Then") -> str:
+        if impact.role is None:
+            return ""
+        where = count(impact.lost_nodes.bit_count(), "node") if impact.lost_nodes else "that node"
+        loss = impact.role.loss.format(where=where)
+        if impact.role is WEBHOOK_BACKEND:
+            loss += self._rejected_writes(impact)
+        return f" {opening} {loss}."
+
+    def _rejected_writes(self, impact: WorkloadImpact) -> str:
+        services = self._services
+        resources = {
+            f"{group} objects".lstrip("* ") if resource.startswith("*") else resource
+            for hook in services.hooks
+            if hook.fails_closed and impact.workload in services.backends(services.find(hook.service))
+            for rule in hook.webhook.rules
+            for group in rule.api_groups
+            for resource in rule.resources
+        }
+        if resources:
+            return f", and writes to {some(sorted(resources))} are rejected"
+        return ", and each call may wait out its timeout"
+
+    def _finding(self, impact: WorkloadImpact, message: str, *, code: str, severity: Severity) -> Finding:
+        evidence = self._evictions(impact) + [f"no place: {reason}" for reason in self._reasons(impact)]
+        if impact.held_up_by:
+            evidence.append(f"the pods after {impact.held_up_by} are not made until it is ready")
+        if impact.lost_nodes and not impact.stranded:
+            evidence.append(f"kept off {some(self._after.index.places(impact.lost_nodes))}")
+        return Finding(
+            code=code,
+            severity=severity,
+            subject=str(impact.workload.ref),
+            message=message,
+            evidence=tuple(evidence),
+            remedy=remedy_for(self._after, impact),
+        )
+
+    def _reasons(self, impact: WorkloadImpact) -> list[str]:
+        index = self._after.index
+        if impact.never_replaced or not index.nodes:
+            return [impact.never_replaced or "no node is left"]
+        on_pools = [(failure, nodes & index.elastic) for failure, nodes in impact.failures.items()]
+        on_nodes = {failure: rest for failure, nodes in impact.failures.items() if (rest := nodes & ~index.elastic)}
+        spelt = [f"{some(index.places(nodes))}: {failure}" for failure, nodes in on_pools if nodes]
+        return spelt + spell_reasons(on_nodes)
+
+    def _evictions(self, impact: WorkloadImpact) -> list[str]:
+        by_delay = defaultdict(list)
+        for pod, after in impact.evictions:
+            by_delay[after].append(f"{pod.name} on {pod.spec.node_name}")
+        return [f"evicted {when(after)}: {some(sorted(pods), 2)}" for after, pods in sorted(by_delay.items())]

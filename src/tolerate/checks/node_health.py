@@ -1,0 +1,198 @@
+"""What is wrong with a node itself: it is dead, never finished starting, is short of something, or is being drained."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from tolerate.checks.remedies import kubectl
+from tolerate.cluster.events import clock, latest, quote, timeline
+from tolerate.kube.base import condition
+from tolerate.kube.messages import understood
+from tolerate.kube.nodes import Node
+from tolerate.kube.taints import (
+    NETWORK_UNAVAILABLE,
+    NO_SCHEDULE,
+    NOT_READY,
+    PREFER_NO_SCHEDULE,
+    UNINITIALIZED,
+    UNREACHABLE,
+    Taint,
+)
+from tolerate.kube.wording import some
+from tolerate.platforms.catalogue import TaintClass, known_taint
+from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
+from tolerate.results.findings import Remedy
+from tolerate.scheduler.admission import daemon_spec
+from tolerate.simulate.simulation import Simulation
+
+PRESSURES = {"DiskPressure": "disk (ephemeral-storage)", "MemoryPressure": "memory", "PIDPressure": "process IDs"}
+# A node that is younger than this is still expected to have its start-up taints.
+_START_UP_SECONDS = 120
+_SCALE_DOWN_SECONDS = 1800
+
+
+def node_health(state: Simulation, node: Node) -> Steps:
+    if state.taints.is_dead(node):
+        yield _dead(state, node)
+        return
+    yield from _starting(state, node)
+    yield from _pressure(state, node)
+    yield from _draining(state, node)
+
+
+def added_at(node: Node, taint: Taint) -> datetime | None:
+    return next((t.time_added for t in node.spec.taints if (t.key, t.effect) == (taint.key, taint.effect)), None)
+
+
+def _carries(node: Node, taints: list[Taint]) -> tuple[str, ...]:
+    since = {taint: f" since {clock(time)}" if (time := added_at(node, taint)) else "" for taint in taints}
+    return tuple(f"{node.ref} has taint {taint}{since[taint]}" for taint in taints)
+
+
+def _states(node: Node, kind: str) -> tuple[str, ...]:
+    found = condition(node.status.conditions, kind)
+    since = f" since {clock(found.last_transition_time)}" if found.last_transition_time else ""
+    said = understood(found.message) or found.reason
+    return (f"{kind} is {found.status}{since}: {said}".rstrip(": "),) if found.type else ()
+
+
+def _dead(state: Simulation, node: Node) -> Diagnosis:
+    taints = state.taints.of_class(node, TaintClass.DEAD)
+    silent = condition(node.status.conditions, "Ready").status == "Unknown" or UNREACHABLE in {t.key for t in taints}
+    text = (
+        "Repair the node. If its machine is gone, delete the Node object, which frees its pods. Do not tolerate this."
+    )
+    return Diagnosis(
+        code="node-down",
+        severity="error",
+        subject=str(node.ref),
+        message=f"Node {node.name} is {'unreachable: its kubelet stopped reporting' if silent else 'not ready'}.",
+        evidence=_states(node, "Ready") + _carries(node, taints),
+        remedy=Remedy("repair-node", str(node.ref), text, kubectl("describe", node.ref)),
+    )
+
+
+def _starting(state: Simulation, node: Node) -> Steps:
+    taints = state.taints.of_class(node, TaintClass.STARTING)
+    # A node waits for its network whatever else it waits for, so the other taints are the better clue.
+    for taint in taints:
+        yield from _waiting_for(state, node, taint)
+    if condition(node.status.conditions, "Ready").status == "False":
+        yield from _waiting_for(state, node, Taint(NOT_READY, "", NO_SCHEDULE))
+
+
+def _waiting_for(state: Simulation, node: Node, taint: Taint) -> Steps:
+    here = state.index.named([node.name])
+    agents = state.agents.removers(taint)
+    # One that does not select this node is to blame only if none does.
+    agents = [w for w in agents if not w.is_daemon_set or state.index.selected(daemon_spec(w)) & here] or agents
+    if not agents and taint.key != UNINITIALIZED:
+        # Whatever it is called, an agent that runs in spite of the taint and fails is the best suspect.
+        agents = [each for each in state.daemon_sets if (pod := state.pod_on(each, node.name)) and not pod.ready]
+    leads = []
+    for agent in agents:
+        # A cloud controller serves every node from wherever it runs, even as a DaemonSet.
+        if agent.is_daemon_set and (taint.key != UNINITIALIZED or state.index.selected(daemon_spec(agent)) & here):
+            pod = state.pod_on(agent, node.name)
+            if not (pod and pod.ready):
+                leads.append(UpstreamCause(agent.ref, node.name))
+        elif state.is_down(agent):
+            leads.append(UpstreamCause(agent.ref))
+    yield from leads[:2]
+
+    job = {NOT_READY: "pod network (CNI) plugin", UNINITIALIZED: "cloud-controller-manager"}.get(taint.key, "agent")
+    if leads:
+        blame = some([lead.ref for lead in leads])
+        reason, cure = f"{blame} must run first, and is not ready", f"Get {blame} running."
+    elif agents:
+        blame = some([agent.ref for agent in agents])
+        reason, cure = (
+            f"{blame} runs, but has not cleared it",
+            f"Read the logs of {blame}, and check that it may patch nodes. If no agent is meant to clear it, "
+            "take it off the pool.",
+        )
+    else:
+        reason = f"no {job} that would clear it was found"
+        cure = f"Install the {job}{'' if taint.key == NOT_READY else ', or stop new nodes from waiting for it'}."
+    born = node.metadata.creation_timestamp
+    young = born is not None and 0 <= (state.snapshot.now - born).total_seconds() < _START_UP_SECONDS
+    text = f"{cure} Other pods must not tolerate this taint: they would start on a node that cannot serve them."
+    remedy = Remedy("repair-agent", str(leads[0].ref if leads else node.ref), text)
+    if taint.key == NOT_READY:
+        yield Diagnosis(
+            code="node-without-network",
+            severity="warning" if young else "error",
+            certainty="inferred",
+            subject=str(node.ref),
+            message=f"Node {node.name} has no pod network, so it keeps the taint {NOT_READY}: {reason}.",
+            evidence=_states(node, "Ready"),
+            remedy=remedy,
+        )
+    else:
+        yield Diagnosis(
+            code="start-up-taint-stuck",
+            severity="warning" if young else "error",
+            certainty="inferred",
+            subject=str(node.ref),
+            message=f"Node {node.name} still has the start-up taint {taint}: {reason}.",
+            evidence=(
+                *_carries(node, [taint]),
+                *(_states(node, "NetworkUnavailable") if taint.key == NETWORK_UNAVAILABLE else ()),
+                *timeline((born, "the node is created")),
+            ),
+            remedy=remedy,
+        )
+
+
+def _pressure(state: Simulation, node: Node) -> Steps:
+    short = [kind for kind in PRESSURES if condition(node.status.conditions, kind).status == "True"]
+    taints = state.taints.of_class(node, TaintClass.PRESSURE)
+    if short or taints:
+        what = some([PRESSURES[kind] for kind in short]) or "resources"
+        text = f"Free or add {what}. The taint goes by itself, and a pod that tolerated it would be evicted."
+        yield Diagnosis(
+            code="node-pressure",
+            severity="error",
+            subject=str(node.ref),
+            message=f"Node {node.name} is short of {what}, so it takes no new pods and its kubelet may evict some.",
+            evidence=tuple(line for kind in short for line in _states(node, kind)) + _carries(node, taints),
+            remedy=Remedy("repair-node", str(node.ref), text, kubectl("describe", node.ref)),
+        )
+
+
+def _draining(state: Simulation, node: Node) -> Steps:
+    taints = [taint for taint in state.taints.of_class(node, TaintClass.DRAINING) if taint.effect != PREFER_NO_SCHEDULE]
+    if not taints:
+        return
+    cordoned = node.spec.unschedulable and len(taints) == 1
+    summary = "cordoned" if cordoned else "being taken out of service"
+    text = "Uncordon it if the work on it is done." if cordoned else "Let it go, and see that other nodes have room."
+    if forgotten := [taint for taint in taints if _left_behind(state, taint)]:
+        summary = f"still marked for a scale-down that has not ended in {_SCALE_DOWN_SECONDS // 60} minutes"
+        text = f"Read the autoscaler's logs. If it gave up or restarted, remove {forgotten[0].key} by hand."
+    holds = (
+        *_budgets(state, node),
+        *quote(latest(state.histories.events.get(node.ref, ()), "FailedDraining", "DisruptionBlocked")),
+    )
+    yield Diagnosis(
+        code="node-draining",
+        severity="warning",
+        certainty="inferred" if holds or forgotten else "proven",
+        subject=str(node.ref),
+        message=f"Node {node.name} is {summary}, so it takes no new pods."
+        + (" Its drain may be held up." if holds else ""),
+        evidence=_carries(node, taints) + holds,
+        remedy=Remedy("review", str(node.ref), text, kubectl("describe", node.ref)),
+    )
+
+
+def _left_behind(state: Simulation, taint: Taint) -> bool:
+    """An autoscaler set it long ago, to judge by the time in its value."""
+    dated = (known := known_taint(taint)) and known.dated and re.fullmatch("[0-9]{10}", taint.value)
+    return bool(dated) and state.snapshot.now.timestamp() - int(taint.value) > _SCALE_DOWN_SECONDS
+
+
+def _budgets(state: Simulation, node: Node) -> Iterator[str]:
+    for budget, covered in state.budgets:
+        if here := [pod.name for each, pod in covered if pod.spec.node_name == node.name and not each.is_daemon_set]:
+            yield f"{budget.ref} covers {some(here)}, still there"

@@ -1,0 +1,115 @@
+"""Every reason why a pod fits no node, for each group of alike nodes, and which group is nearest to taking it."""
+
+from typing import NamedTuple
+
+from tolerate.checks.near_misses import near_miss
+from tolerate.cluster.events import latest, quote
+from tolerate.cluster.pod_history import PodHistory
+from tolerate.kube.base import condition
+from tolerate.kube.messages import understood
+from tolerate.kube.pods import Pod
+from tolerate.kube.taints import Taint
+from tolerate.kube.wording import count, some
+from tolerate.platforms.catalogue import TaintClass
+from tolerate.scheduler.matching import first_match
+from tolerate.scheduler.nodeindex import NodeSet, partition
+from tolerate.scheduler.scheduler import FilterFailure
+from tolerate.simulate.simulation import Simulation
+
+SELECTING = ("node-name", "node-selector", "node-affinity")
+
+
+class Group(NamedTuple):
+    nodes: NodeSet
+    failures: tuple[FilterFailure, ...]
+
+    @property
+    def taints(self) -> list[Taint]:
+        return [failure.what for failure in self.failures if isinstance(failure.what, Taint)]
+
+    def having(self, *rules: str) -> list[FilterFailure]:
+        return [failure for failure in self.failures if failure.rule in rules]
+
+
+class Obstacles:
+    def __init__(self, state: Simulation, history: PodHistory) -> None:
+        self._state, self._life = state, history
+        failures = state.scheduler.failures(history.pod)
+        # A DaemonSet's pod is made for one node, so the others are beside the point.
+        among = (state.index.selected(history.pod.spec) if history.is_daemon else 0) or state.index.all
+        groups = [
+            Group(part, tuple(failure for failure, nodes in failures.items() if nodes & part))
+            for part in partition(among, failures.values())
+        ]
+        self.groups = sorted(groups, key=lambda group: (self._distance(group), -group.nodes.bit_count()))
+        self.nearest = self.groups[0]
+
+    @property
+    def evidence(self) -> tuple[str, ...]:
+        lines = [
+            f"{count(group.nodes.bit_count(), 'node')} ({self._state.spell(group.nodes)}): "
+            + ("; ".join(map(str, group.failures)) or "it fits")
+            for group in self.groups[:8]
+        ]
+        if rest := self.groups[8:]:
+            lines.append(
+                f"{count(len(rest), 'more group')}: {some(dict.fromkeys(m for g in rest for m in g.failures))}"
+            )
+        return (*lines, *said_of(self._life))
+
+    def _distance(self, group: Group) -> int:
+        """How far the change that would let it run here is from what its author and the nodes' owner meant.
+
+        Nodes that it asks for and is welcome on come first, even if they are full or down just now. Nodes
+        that are set aside for others come next. Giving up what it asks for comes last.
+        """
+        state, pod = self._state, self._life.pod
+        costs = [100] * len(group.having(*SELECTING)) + [50] * len(group.having("volume", "pod-affinity"))
+        costs += [60 for m in group.having("resource") if lacks_device(state, group.nodes, str(m.what))]
+        if group.having("resource", "host-port", "pod-anti-affinity", "spread"):
+            costs.append(8)
+        if any(state.taints.is_transient(taint) for taint in group.taints):
+            costs.append(5)
+        lasting = [taint for taint in group.taints if not state.taints.is_transient(taint)]
+        return sum(costs) + sum(_taint_cost(state, pod, taint, group.nodes) for taint in lasting)
+
+
+def _taint_cost(state: Simulation, pod: Pod, taint: Taint, nodes: NodeSet) -> int:
+    if miss := near_miss(state, pod.spec.tolerations, taint):
+        return 3 if miss.slip else 15
+    if state.taints.class_of(taint) is TaintClass.DEDICATED and _half_tolerated(state, pod, taint, nodes):
+        return 6
+    return {"dedicated": 20, "system": 18 if pod.namespace == "kube-system" else 30}.get(
+        state.taints.class_of(taint), 40
+    )
+
+
+def _half_tolerated(state: Simulation, pod: Pod, taint: Taint, nodes: NodeSet) -> bool:
+    """It names another taint of these nodes that never comes without this one, and so is no use to it alone."""
+    taints = state.index.taints
+    companions = (other for other in state.first(nodes).taints if not taints.get(other, 0) & ~taints[taint])
+    matches = (
+        first_match(pod.spec.tolerations, other)
+        for other in companions
+        if state.taints.class_of(other) is TaintClass.DEDICATED
+    )
+    return any(match and match.key for match in matches)
+
+
+def lacks_device(state: Simulation, nodes: NodeSet, resource: str) -> bool:
+    """None of these nodes offers any of an extended resource."""
+    return "/" in resource and not nodes & state.scheduler.offering(resource)
+
+
+def said_of(history: PodHistory) -> tuple[str, ...]:
+    """What the scheduler and the autoscalers last said."""
+    # Karpenter uses the same reason as the scheduler, whose message starts with its count of nodes.
+    failures = (event for event in history.events if event.reason == "FailedScheduling")
+    by_source = {understood(event.message).startswith("0/"): event for event in failures}
+    said = [line for event in by_source.values() for line in quote(event)]
+    if not said and (message := condition(history.pod.status.conditions, "PodScheduled").message):
+        said.append(f"the scheduler says: {understood(message)[:500]}")
+    return (
+        *said,
+        *quote(latest(history.events, "NotTriggerScaleUp", "TriggeredScaleUp", "FailedScaleUp", "Nominated")),
+    )

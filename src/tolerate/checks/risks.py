@@ -1,0 +1,116 @@
+"""Faults in a workload that do no harm yet."""
+
+from collections.abc import Iterator
+
+from tolerate.checks.daemonset_coverage import daemon_findings
+from tolerate.checks.diagnoser import Diagnoser
+from tolerate.checks.near_misses import near_miss
+from tolerate.checks.registry import On, check
+from tolerate.checks.remedies import may_tolerate, tolerate
+from tolerate.checks.webhooks import not_created
+from tolerate.checks.wildcard_toleration import narrow
+from tolerate.kube.pods import Pod
+from tolerate.kube.taints import CORDON, NO_EXECUTE, PREFER_NO_SCHEDULE, UNREACHABLE, Taint
+from tolerate.kube.wording import some
+from tolerate.kube.workloads import Workload
+from tolerate.results.diagnoses import Diagnosis
+from tolerate.results.findings import Finding, Remedy
+from tolerate.scheduler.admission import new_pod
+from tolerate.scheduler.matching import first_match, tolerates_for_ever
+from tolerate.simulate.replacements import spell_reasons
+from tolerate.simulate.simulation import Simulation
+
+_BLANKET_HARMS = {
+    Taint(UNREACHABLE, "", NO_EXECUTE): "its pods are never moved off a dead node",
+    CORDON: "its pods can land on a node that is being drained",
+}
+
+
+@check(on=On.NO_CHANGE, rank=20)
+def present_faults(state: Simulation) -> Iterator[Finding]:
+    """Nodes that are out of order, then each workload's faults, by the causes that `why` knows."""
+    diagnoser = Diagnoser(state)
+    if state.namespace is None:
+        yield from (finding for finding in diagnoser.unfit_nodes() if finding.severity == "error")
+    for workload in state.by_stage(each for ref, each in state.snapshot.workloads.items() if state.is_reported(ref)):
+        yield from _risks(diagnoser, workload)
+
+
+def _risks(diagnoser: Diagnoser, workload: Workload) -> Iterator[Finding]:
+    state = diagnoser.state
+    system = workload.ref in state.roles
+    if workload.is_daemon_set:
+        yield from daemon_findings(state, workload)
+        return
+    bound = [pod for pod in workload.pods if pod.spec.node_name]
+    seen = list(diagnoser.resolve(diagnoser.placement(bound)))
+    if system and state.index.nodes and state.snapshot.saw(Pod):
+        if state.is_down(workload) and not workload.pods:
+            seen += diagnoser.resolve(not_created(state, workload))
+        seen += diagnoser.resolve(diagnoser.pods(pod for pod in workload.pods if not pod.spec.node_name))
+    yield from seen
+    if not any(finding.severity == "error" for finding in seen):
+        yield from near_misses(state, workload)
+        yield from blanket_toleration(state, workload)
+        if system:
+            yield from nowhere_to_restart(state, workload)
+
+
+def near_misses(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
+    spec = workload.template.spec
+    if not spec.tolerations or not (workload.controller or workload.pods):
+        return
+    selected = state.index.selected(spec)
+    for taint, nodes in state.index.taints.items():
+        if taint.effect == PREFER_NO_SCHEDULE or not nodes & selected or state.taints.is_transient(taint):
+            continue
+        if (miss := near_miss(state, spec.tolerations, taint)) and (miss.slip or miss.renamed):
+            yield Diagnosis(
+                code=miss.code,
+                severity="warning" if miss.slip else "info",
+                certainty="inferred",
+                subject=str(workload.ref),
+                message=f"It seems meant for the nodes with {taint}, but {miss.text}.",
+                evidence=(f"{taint} is on {state.spell(nodes)}",),
+                remedy=tolerate(state, workload, [taint], "If it should run there, "),
+            )
+            return
+
+
+def blanket_toleration(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
+    if workload.ref.kind not in ("Deployment", "StatefulSet", "ReplicaSet"):
+        return
+    tolerations = workload.template.spec.tolerations
+    matches = {taint: first_match(tolerations, taint) for taint in _BLANKET_HARMS}
+    wide = {t: match for t, match in matches.items() if match and not match.key and tolerates_for_ever(tolerations, t)}
+    if wide:
+        yield Diagnosis(
+            code="blanket-toleration",
+            # Some system components ship this way, to start before the nodes are ready.
+            severity="info" if workload.ref in state.roles else "warning",
+            subject=str(workload.ref),
+            message=f"It tolerates every key, so {some([_BLANKET_HARMS[taint] for taint in wide])}.",
+            evidence=(f"its template has {some(dict.fromkeys(wide.values()))}",),
+            remedy=narrow(str(workload.ref), "in its owner's source"),
+        )
+
+
+def nowhere_to_restart(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
+    impact, ref = state.impacts[workload.ref], str(workload.ref)
+    if not (impact.fragile and impact.role):
+        return
+    spec = new_pod(state.snapshot, workload).spec
+    hosts = state.index.named(pod.spec.node_name for pod in workload.pods)
+    taints = [taint for taint, nodes in state.index.untolerated(spec.tolerations).items() if nodes & hosts]
+    remedy = Remedy("add-nodes", ref, "Give it a node that it can start on, before anything restarts it.")
+    if taints and all(not state.taints.is_transient(t) and may_tolerate(state, workload, spec, t) for t in taints):
+        remedy = tolerate(state, workload, taints)
+    yield Diagnosis(
+        code="nowhere-to-restart",
+        severity="error",
+        subject=ref,
+        message=f"It runs now, but a pod that restarts has no place. "
+        f"Once all have, {impact.role.loss.format(where='its nodes')}.",
+        evidence=tuple(f"no place: {reason}" for reason in spell_reasons(impact.failures)),
+        remedy=remedy,
+    )

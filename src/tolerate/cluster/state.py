@@ -1,0 +1,222 @@
+"""A snapshot with every judgement about it: each is made here, once, and only when it is first asked for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from tolerate.cluster.agents import Agents
+from tolerate.cluster.pod_history import PodHistories
+from tolerate.cluster.roles import Roles, assign_roles
+from tolerate.cluster.services import Services
+from tolerate.cluster.taints import Taints
+from tolerate.cluster.vouching import Vouching
+from tolerate.kube.base import Object, Ref
+from tolerate.kube.budgets import PodDisruptionBudget
+from tolerate.kube.nodes import Node
+from tolerate.kube.pods import Pod
+from tolerate.kube.selectors import LabelSelector
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.taints import NO_EXECUTE, Taint
+from tolerate.kube.wording import some
+from tolerate.kube.workloads import Workload
+from tolerate.platforms.catalogue import Component, components_of
+from tolerate.platforms.karpenter import NodePool, pool_of
+from tolerate.platforms.locks import LOCKS, lockable_nodes
+from tolerate.platforms.pools import Pool
+from tolerate.results.images import Platforms
+from tolerate.scheduler.admission import daemon_spec
+from tolerate.scheduler.nodeindex import EVERYWHERE, NodeIndex, NodeSet, positions, union
+from tolerate.scheduler.selecting import selects
+from tolerate.scheduler.survey import Survey
+
+# Looks images up in their registries.
+Inspector = Callable[[set[str]], Mapping[str, Platforms]]
+# The taints that keep a DaemonSet off nodes that it selects, each with those nodes.
+Barriers = dict[Taint, NodeSet]
+
+
+class Covered(NamedTuple):
+    budget: PodDisruptionBudget
+    pods: list[tuple[Workload, Pod]]
+
+    @property
+    def workloads(self) -> set[Workload]:
+        return {workload for workload, _ in self.pods}
+
+
+class ClusterState:
+    """`namespace` narrows what is reported, and not what is judged."""
+
+    def __init__(self, snapshot: Snapshot, namespace: str | None = None, inspect: Inspector | None = None) -> None:
+        self._snapshot, self.namespace, self.inspect = snapshot, namespace, inspect
+        self._unseen = dict.fromkeys(snapshot.unseen)
+        self._daemon_pods: dict[Ref, dict[str, Pod]] = {}
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+    @cached_property
+    def index(self) -> NodeIndex:
+        return NodeIndex(self.snapshot.nodes)
+
+    @cached_property
+    def scheduler(self) -> Survey:
+        return Survey(self.snapshot, self.index)
+
+    @cached_property
+    def services(self) -> Services:
+        return Services(self.snapshot)
+
+    @cached_property
+    def components(self) -> Mapping[Ref, list[Component]]:
+        return {ref: found for ref, each in self.snapshot.workloads.items() if (found := components_of(each))}
+
+    @cached_property
+    def roles(self) -> Roles:
+        return assign_roles(self.snapshot, self.services, self.components)
+
+    @cached_property
+    def vouching(self) -> Vouching:
+        return Vouching(self.snapshot, self.services)
+
+    @cached_property
+    def pools(self) -> list[Pool]:
+        return [pool_of(each) for each in self.snapshot.all(NodePool)]
+
+    @cached_property
+    def taints(self) -> Taints:
+        return Taints(self.index, {taint.key for pool in self.pools for taint in pool.startup_taints})
+
+    @cached_property
+    def agents(self) -> Agents:
+        return Agents(self.snapshot, self.roles, self.components, self.taints)
+
+    @cached_property
+    def lockable(self) -> dict[Taint, set[str]]:
+        return {taint: lockable_nodes(self.snapshot, taint) for taint in LOCKS}
+
+    @cached_property
+    def histories(self) -> PodHistories:
+        return PodHistories(self.snapshot, self.node, self.taints)
+
+    @cached_property
+    def budgets(self) -> list[Covered]:
+        """Found by label, so that many budgets in one namespace do not each go through all of its pods."""
+        budgets = [each for each in self.snapshot.all(PodDisruptionBudget) if each.spec.selector is not None]
+        namespaces = {budget.namespace for budget in budgets}
+        by_label: dict[tuple[str, ...], list[tuple[Workload, Pod]]] = defaultdict(list)
+        for ref, workload in self.snapshot.workloads.items():
+            for pod in workload.pods if ref.namespace in namespaces else ():
+                for label in ((), *pod.labels.items()):
+                    by_label[ref.namespace, *label].append((workload, pod))
+        found = []
+        for budget in budgets:
+            selector = budget.spec.selector or LabelSelector()
+            likely = min(
+                (by_label[budget.namespace, *label] for label in ((), *selector.match_labels.items())), key=len
+            )
+            found.append(Covered(budget, [each for each in likely if selects(selector.requirements, each[1].labels)]))
+        return found
+
+    def budgets_of(self, workload: Workload) -> list[Covered]:
+        return self._budgets_of.get(workload.ref, [])
+
+    @cached_property
+    def _budgets_of(self) -> dict[Ref, list[Covered]]:
+        found = defaultdict(list)
+        for covered in self.budgets:
+            for workload in covered.workloads:
+                found[workload.ref].append(covered)
+        return dict(found)
+
+    @cached_property
+    def daemon_sets(self) -> list[Workload]:
+        return self.by_stage(each for each in self.snapshot.workloads.values() if each.is_daemon_set)
+
+    def by_stage(self, workloads: Iterable[Workload]) -> list[Workload]:
+        """What others depend on comes first, so that a root cause precedes what follows from it."""
+        return sorted(workloads, key=lambda each: role.stage if (role := self.roles.get(each.ref)) else float("inf"))
+
+    def is_reported(self, ref: Ref) -> bool:
+        """What belongs to no namespace concerns them all."""
+        return self.namespace is None or ref.namespace in ("", self.namespace)
+
+    def is_down(self, workload: Workload) -> bool:
+        """It is meant to run, and nothing says that a pod of it is ready."""
+        controller = workload.controller
+        if controller and (controller.status.ready_replicas or controller.status.number_available):
+            return False
+        wanted = bool(controller.spec.replicas) if controller and workload.ref.kind != "CronJob" else False
+        if workload.ref.kind == "Job" or not wanted:
+            wanted = bool(workload.pods)
+        return wanted and self.snapshot.saw(Pod) and not any(pod.ready for pod in workload.pods)
+
+    def barriers(self, daemon_set: Workload, among: NodeSet = EVERYWHERE) -> Barriers:
+        spec = daemon_spec(daemon_set)
+        selected = self.index.selected(spec) & among
+        untolerated = sorted(self.index.untolerated(spec.tolerations).items())
+        return {taint: nodes & selected for taint, nodes in untolerated if nodes & selected}
+
+    def lingering(self, daemon_set: Workload, barriers: Barriers) -> NodeSet:
+        """Where its pod predates a NoSchedule taint, and so runs until it next restarts."""
+        evicting = union(nodes for taint, nodes in barriers.items() if taint.effect == NO_EXECUTE)
+        pods = (self.pod_on(daemon_set, name) for name in self.index.names(union(barriers.values()) & ~evicting))
+        return self.index.named(pod.spec.node_name for pod in pods if pod)
+
+    def pod_on(self, daemon_set: Workload, node: str) -> Pod | None:
+        """Its pod on that node, or the one that waits to be bound to it."""
+        if daemon_set.ref not in self._daemon_pods:
+            self._daemon_pods[daemon_set.ref] = {_home(pod): pod for pod in daemon_set.pods}
+        return self._daemon_pods[daemon_set.ref].get(node)
+
+    def node(self, name: str) -> Node | None:
+        position = self.index.position.get(name)
+        return None if position is None else self.index.nodes[position]
+
+    def first(self, nodes: NodeSet) -> Node:
+        return self.index.nodes[next(positions(nodes))]
+
+    def spell(self, nodes: NodeSet) -> str:
+        return some(_Names(self.index, nodes))
+
+    @property
+    def unseen(self) -> tuple[str, ...]:
+        return tuple(self._unseen)
+
+    def note_unseen(self, text: str) -> None:
+        self._unseen[text] = None
+
+    def needs(self, *kinds: type[Object]) -> bool:
+        """Whether these kinds were read. Those that a dump lacks are noted as unseen."""
+        lacking = [kind for kind in kinds if not self._snapshot.saw(kind)]
+        for kind in lacking:
+            if kind not in self._snapshot.unread:
+                everywhere = " -A" if kind.NAMESPACED else ""
+                self.note_unseen(
+                    f"{kind.PLURAL}: the input has none; add `kubectl get {kind.PLURAL}{everywhere} -o json`"
+                )
+        return not lacking
+
+
+class _Names(Collection[str]):
+    """Looked up only as far as they are read, since a message shows few of what may be thousands."""
+
+    def __init__(self, index: NodeIndex, nodes: NodeSet) -> None:
+        self._index, self._nodes = index, nodes
+
+    def __len__(self) -> int:
+        return self._nodes.bit_count()
+
+    def __iter__(self) -> Iterator[str]:
+        return (self._index.nodes[position].name for position in positions(self._nodes))
+
+    def __contains__(self, name: object) -> bool:
+        return bool(self._index.named([str(name)]) & self._nodes)
+
+
+def _home(pod: Pod) -> str:
+    """The DaemonSet controller pins each pod to its node by name."""
+    pinned = (name for term in pod.spec.node_terms for field in term.match_fields for name in field.values)
+    return pod.spec.node_name or next(pinned, "")

@@ -1,0 +1,56 @@
+"""What a taint says about its node. That decides whether tolerating it can be right."""
+
+from collections.abc import Collection, Iterable
+
+from tolerate.kube.base import condition
+from tolerate.kube.messages import understood
+from tolerate.kube.nodes import Node
+from tolerate.kube.taints import Taint
+from tolerate.platforms.catalogue import TaintClass, known_taint
+from tolerate.platforms.ec2 import ACCELERATORS
+from tolerate.scheduler.nodeindex import NodeIndex
+
+_NO_NETWORK = ("networkplugin", "network plugin", "cni", "networkready=false")
+
+
+class Taints:
+    """A well-known key decides; or a pool that lists it as a startup taint; or the nodes that carry it."""
+
+    def __init__(self, index: NodeIndex, startup_keys: Collection[str]) -> None:
+        self._index, self._startup_keys = index, startup_keys
+        self._classes: dict[Taint, TaintClass] = {}
+
+    def class_of(self, taint: Taint) -> TaintClass:
+        if taint not in self._classes:
+            self._classes[taint] = self._classified(taint)
+        return self._classes[taint]
+
+    def is_transient(self, taint: Taint) -> bool:
+        return self.class_of(taint).is_transient
+
+    def of_class(self, node: Node, wanted: TaintClass) -> list[Taint]:
+        return [taint for taint in node.scheduling_taints if self.class_of(taint) is wanted]
+
+    def is_dead(self, node: Node) -> bool:
+        """A node that only waits for its pod network is NotReady too, and is not dead."""
+        down = condition(node.status.conditions, "Ready").status in ("False", "Unknown")
+        return not lacks_network(node) and (down or bool(self.of_class(node, TaintClass.DEAD)))
+
+    def _classified(self, taint: Taint) -> TaintClass:
+        if known := known_taint(taint):
+            return known.taint_class
+        if taint.key in self._startup_keys:
+            return TaintClass.STARTING
+        carriers = self._index.members(self._index.taints.get(taint, 0) & ~self._index.elastic)
+        if carriers and all(has_accelerators(node.status.allocatable) for node in carriers):
+            return TaintClass.HARDWARE
+        return TaintClass.DEDICATED
+
+
+def has_accelerators(resources: Iterable[str]) -> bool:
+    return any(resource.startswith(tuple(ACCELERATORS)) for resource in resources)
+
+
+def lacks_network(node: Node) -> bool:
+    ready = condition(node.status.conditions, "Ready")
+    return ready.status == "False" and any(sign in understood(ready.message).lower() for sign in _NO_NETWORK)

@@ -1,0 +1,1 @@
+"""Kubernetes' types, holding only the fields in use, and the snapshot."""

@@ -1,0 +1,29 @@
+"""Kubernetes' own kinds that a snapshot can hold."""
+
+from tolerate.kube.base import Object
+from tolerate.kube.budgets import PodDisruptionBudget
+from tolerate.kube.controllers import CONTROLLERS, ControllerRevision
+from tolerate.kube.events import Event
+from tolerate.kube.nodes import Namespace, Node, RuntimeClass
+from tolerate.kube.pods import Pod
+from tolerate.kube.rbac import ClusterRoleBinding
+from tolerate.kube.services import (
+    APIService,
+    EndpointSlice,
+    MutatingWebhookConfiguration,
+    Service,
+    ValidatingWebhookConfiguration,
+)
+from tolerate.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim
+
+Kinds = tuple[type[Object], ...]
+
+WORKLOAD_KINDS: Kinds = (Pod, *CONTROLLERS)
+ROLE_KINDS: Kinds = (Service, MutatingWebhookConfiguration, ValidatingWebhookConfiguration, APIService)
+PLACEMENT_KINDS: Kinds = (Node, Namespace, RuntimeClass, PersistentVolumeClaim, PersistentVolume, CSINode)
+# What it takes to say what a change to the nodes does to each workload.
+IMPACT_KINDS: Kinds = (*WORKLOAD_KINDS, *PLACEMENT_KINDS, *ROLE_KINDS)
+# What it takes to say which workloads get a toleration.
+FIX_KINDS: Kinds = (*IMPACT_KINDS, ClusterRoleBinding)
+
+BUILT_IN_KINDS: Kinds = (*FIX_KINDS, Event, ControllerRevision, EndpointSlice, PodDisruptionBudget)

@@ -1,1 +1,0 @@
-"""Typed objects that hold only the fields in use."""

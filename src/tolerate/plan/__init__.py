@@ -1,0 +1,1 @@
+"""What to write, and how: fix, undo and spread."""

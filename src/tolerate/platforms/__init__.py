@@ -1,0 +1,1 @@
+"""What is known of platforms and well-known components, as data where it can be."""

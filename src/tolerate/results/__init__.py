@@ -1,0 +1,1 @@
+"""What commands answer: findings, reports, plans and the undo record."""

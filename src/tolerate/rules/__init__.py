@@ -1,1 +1,0 @@
-"""Pure: Kubernetes' own rules, each written once."""

@@ -1,0 +1,1 @@
+"""Kubernetes' own matching and placement rules, named after their upstream functions."""

@@ -1,0 +1,104 @@
+"""What a new pod looks like once its controller and admission are done with it."""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from tolerate.kube.base import Metadata
+from tolerate.kube.controllers import REVISION_LABEL, StatefulSet
+from tolerate.kube.nodes import RuntimeClass
+from tolerate.kube.pods import Pod, PodSpec, Template
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.taints import NO_EXECUTE, NO_SCHEDULE, NOT_READY, UNREACHABLE, Toleration, Tolerations
+from tolerate.kube.workloads import Workload
+from tolerate.scheduler.resources import requests
+
+DEFAULT_SECONDS = 300
+CRITICAL_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+
+@lru_cache(maxsize=1024)
+def with_daemon_tolerations(tolerations: Tolerations, host_network: bool) -> Tolerations:
+    """Mirrors `AddOrUpdateDaemonPodTolerations`, which overwrites a timed entry of the same shape."""
+    conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
+    if host_network:
+        conditions.append("network-unavailable")
+    added = [Toleration(key, "Exists", effect=NO_EXECUTE) for key in (NOT_READY, UNREACHABLE)]
+    added += [Toleration(f"node.kubernetes.io/{name}", "Exists", effect=NO_SCHEDULE) for name in conditions]
+    own = [untimed if (untimed := replace(t, toleration_seconds=None)) in added else t for t in tolerations]
+    return (*own, *(toleration for toleration in added if toleration not in own))
+
+
+@lru_cache(maxsize=1024)
+def with_default_timers(tolerations: Tolerations) -> Tolerations:
+    """Mirrors the DefaultTolerationSeconds plugin, which does not look at values."""
+    return tolerations + tuple(
+        Toleration(key, "Exists", "", NO_EXECUTE, DEFAULT_SECONDS)
+        for key in (NOT_READY, UNREACHABLE)
+        if not any(t.key in ("", key) and t.effect in ("", NO_EXECUTE) for t in tolerations)
+    )
+
+
+def daemon_spec(workload: Workload, template: Template | None = None) -> PodSpec:
+    """What the DaemonSet controller judges nodes by: the template, before admission adds to it."""
+    spec = (template or workload.template).spec
+    if workload.controller is None:
+        # Only its pods were read, and each of those is pinned to its own node.
+        spec = replace(spec, node_name="", affinity=None)
+    return replace(spec, tolerations=with_daemon_tolerations(spec.tolerations, spec.host_network))
+
+
+def new_pod(snapshot: Snapshot, workload: Workload, template: Template | None = None) -> Pod:
+    """A pod as it would be made now from `template`, by default the workload's own."""
+    template = template or workload.template
+    spec = template.spec
+    if workload.is_daemon_set:
+        spec = replace(spec, tolerations=with_daemon_tolerations(spec.tolerations, spec.host_network))
+    tolerations = with_default_timers(spec.tolerations)
+    if spec.runtime_class_name and (runtime := snapshot.get(RuntimeClass, spec.runtime_class_name)):
+        tolerations += runtime.scheduling.tolerations
+        selector = runtime.scheduling.node_selector | spec.node_selector
+        spec = replace(spec, node_selector=selector, overhead=runtime.overhead.pod_fixed)
+    priority = CRITICAL_PRIORITIES.get(spec.priority_class_name)
+    if sibling := next(iter(workload.pods), None):
+        tolerations += _for_extended_resources(sibling, tolerations)
+        priority = sibling.spec.priority
+    spec = replace(spec, tolerations=tolerations, priority=priority)
+    if workload.controller is None:
+        spec = replace(spec, node_name="")
+    return Pod(Metadata(workload.ref.name, workload.ref.namespace, labels=template.metadata.labels), spec)
+
+
+def replacement(snapshot: Snapshot, workload: Workload, pod: Pod, template: Template | None = None) -> Pod:
+    """The pod that takes the place of `pod`, made from `template` if one is given.
+
+    A live pod shows what admission adds (sidecars, default requests, claims), so it is the better guide.
+    Its tolerations are not: they may have been patched, and a patch is not passed on.
+    """
+    maker = workload.controller_of(pod)
+    if maker is None:
+        return Pod(pod.metadata, replace(pod.spec, node_name=""))
+    fresh = new_pod(snapshot, workload, template or maker.template).spec
+    revision = maker.status.update_revision
+    if isinstance(maker, StatefulSet) and revision and pod.labels.get(REVISION_LABEL) != revision:
+        # An outdated pod comes back from the new template, or from its old one below the partition.
+        if ordinal(pod) < maker.partition:
+            return Pod(pod.metadata, replace(pod.spec, node_name=fresh.node_name))
+        return Pod(pod.metadata, replace(fresh, volumes=pod.spec.volumes))
+    spec = replace(pod.spec, node_name=fresh.node_name, tolerations=fresh.tolerations)
+    if template or workload.is_daemon_set:
+        spec = replace(spec, affinity=fresh.affinity, node_selector=spec.node_selector | fresh.node_selector)
+    return Pod(pod.metadata, spec)
+
+
+def ordinal(pod: Pod) -> int:
+    suffix = pod.name.rpartition("-")[2]
+    return int(suffix) if suffix.isdecimal() else 0
+
+
+def _for_extended_resources(sibling: Pod, known: Tolerations) -> Tolerations:
+    """The ExtendedResourceToleration plugin is optional. An existing pod shows whether it is on."""
+    shaped = [t for t in sibling.spec.tolerations if t.effect == NO_SCHEDULE and t.operator == "Exists"]
+    added = [toleration for toleration in shaped if "/" in toleration.key and toleration not in known]
+    asked = requests(sibling.spec) if added else {}
+    return tuple(toleration for toleration in added if toleration.key in asked)

@@ -1,0 +1,191 @@
+"""A model of the scheduler's filters: where a pod can go, and every reason why it cannot."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from tolerate.kube.nodes import Namespace, RuntimeClass
+from tolerate.kube.pods import Pod
+from tolerate.kube.selectors import selector_of
+from tolerate.kube.snapshot import NAMESPACE_LABEL, Snapshot
+from tolerate.kube.taints import NO_EXECUTE, Taint
+from tolerate.scheduler.capacity import Capacity, HostPorts
+from tolerate.scheduler.journal import Entry, Reader
+from tolerate.scheduler.nodeindex import EVERYWHERE, NodeIndex, NodeSet, positions, union
+from tolerate.scheduler.resources import host_ports
+from tolerate.scheduler.topology import Topology, hard_spread
+from tolerate.scheduler.volumes import claimed_volumes, nodes_reaching
+
+Rule = Literal[
+    "node-name", "node-selector", "node-affinity", "taint", "volume",
+    "host-port", "pod-affinity", "pod-anti-affinity", "spread", "resource",
+]  # fmt: skip
+
+
+class FilterFailure(NamedTuple):
+    """One reason why a pod cannot go to a node."""
+
+    rule: Rule
+    # The taint, requirement, claim, port, topology key or resource.
+    what: object
+
+    def __str__(self) -> str:
+        return _PHRASES[self.rule].format(self.what)
+
+
+_PHRASES: dict[Rule, str] = {
+    "node-name": "it is pinned to {}",
+    "node-selector": "no label {} for its node selector",
+    "node-affinity": "its node affinity needs {}",
+    "taint": "untolerated taint {}",
+    "volume": "the volume of claim {} is out of reach",
+    "host-port": "host port {} is taken",
+    "pod-affinity": "no pod there meets its pod affinity by {}",
+    "pod-anti-affinity": "pod anti-affinity by {}",
+    "spread": "topology spread by {}",
+    "resource": "not enough {}",
+}
+
+
+class Scheduler:
+    """Starts with `pods` on their nodes, and follows the pods that are then placed and removed."""
+
+    def __init__(self, snapshot: Snapshot, index: NodeIndex, pods: Iterable[Pod]) -> None:
+        self.snapshot, self.index = snapshot, index
+        at = index.position
+        self._journal: list[Entry] = [(p, at[p.spec.node_name], 1) for p in pods if p.spec.node_name in at]
+        self.capacity = Capacity(snapshot, index, self._journal)
+        self._ports = HostPorts(self._journal)
+        self._topology = Topology(snapshot, index, self._journal)
+        self._next = 0
+        self._without_lower: dict[int, tuple[Scheduler, Reader]] = {}
+
+    def remove(self, pods: Iterable[Pod]) -> None:
+        at = self.index.position
+        self._journal += ((pod, at[pod.spec.node_name], -1) for pod in pods if pod.spec.node_name in at)
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Whatever is placed or removed inside is put back afterwards."""
+        start = len(self._journal)
+        yield
+        self._journal += [(pod, position, -sign) for pod, position, sign in reversed(self._journal[start:])]
+
+    def fits(self, pod: Pod, among: NodeSet = EVERYWHERE) -> bool:
+        return self._find(pod, among & self.allowed(pod)) is not None
+
+    def place(self, pod: Pod, copies: int = 1, among: NodeSet = EVERYWHERE) -> list[int]:
+        """Place as many of the copies as fit, and return their nodes' positions.
+
+        Nodes take turns, which spreads pods much as the scheduler's scores do.
+        """
+        allowed = among & self.allowed(pod)
+        placed: list[int] = []
+        while len(placed) < copies and (position := self._find(pod, allowed)) is not None:
+            self._journal.append((pod, position, 1))
+            self._next = position + 1
+            placed.append(position)
+        return placed
+
+    def why_not(self, pod: Pod) -> dict[FilterFailure, NodeSet]:
+        """For a pod that fits nowhere, one reason for each node."""
+        found: dict[FilterFailure, NodeSet] = defaultdict(int)
+        left = self.index.all
+        for failure, nodes in (*self._node_failures(pod), *self._pod_failures(pod)):
+            if nodes & left:
+                found[failure] |= nodes & left
+                left &= ~nodes
+        if left:
+            asked = self.capacity.asked(pod)
+            short = {name for at in islice(positions(left), 10) for name in self.capacity.lacking(at, asked)}
+            found[FilterFailure("resource", " or ".join(sorted(short)))] = left
+        return found
+
+    def fits_by_preempting(self, pod: Pod, among: NodeSet = EVERYWHERE) -> bool:
+        """Whether it would fit with every pod of lower priority gone. Who is preempted is not modelled."""
+        priority = pod.spec.priority or 0
+        if pod.spec.preemption_policy == "Never" or pod.spec.node_name or not among & self.allowed(pod):
+            return False
+        if priority not in self._without_lower:
+            self._without_lower[priority] = Scheduler(self.snapshot, self.index, ()), Reader(self._journal)
+        emptier, reader = self._without_lower[priority]
+        emptier._journal += (entry for entry in reader.news() if (entry[0].spec.priority or 0) >= priority)
+        return emptier.fits(pod, among)
+
+    def unmodelled(self, pod: Pod) -> list[str]:
+        """What else could decide this pod's placement."""
+        spec, snapshot = pod.spec, self.snapshot
+        terms = spec.pod_affinity + spec.pod_anti_affinity
+        scopes = [r for term in terms if term.namespace_selector for r in term.namespace_selector.requirements]
+        runtime = spec.runtime_class_name
+        doubts = {
+            f"its scheduler is {spec.scheduler_name}": spec.scheduler_name not in ("", "default-scheduler"),
+            "it has scheduling gates": spec.scheduling_gates,
+            "it claims devices through dynamic resource allocation": spec.resource_claims,
+            "it needs a new ephemeral volume": any(volume.ephemeral for volume in spec.volumes),
+            "its pod affinity selects namespaces, which were not read": (
+                not snapshot.saw(Namespace) and any(scope.key != NAMESPACE_LABEL for scope in scopes)
+            ),
+            f"its runtime class {runtime} was not read": runtime and not snapshot.get(RuntimeClass, runtime),
+        }
+        return [doubt for doubt, applies in doubts.items() if applies] + [
+            f"the volume of claim {claim} is not bound, or was not read"
+            for claim, volume in claimed_volumes(snapshot, pod)
+            if volume is None
+        ]
+
+    def allowed(self, pod: Pod) -> NodeSet:
+        """The nodes that would suit it if they were empty."""
+        return self.index.all & ~union(nodes for _, nodes in self._node_failures(pod, each_taint=False))
+
+    def _find(self, pod: Pod, allowed: NodeSet) -> int | None:
+        if not allowed:
+            return None
+        nodes = allowed & ~union(nodes for _, nodes in self._pod_failures(pod))
+        return self.capacity.first_fit(nodes, self.capacity.asked(pod), self._next)
+
+    def _node_failures(self, pod: Pod, *, each_taint: bool = True) -> Iterator[tuple[FilterFailure, NodeSet]]:
+        """The reasons that do not depend on other pods."""
+        spec, index = pod.spec, self.index
+        if spec.node_name:
+            yield FilterFailure("node-name", spec.node_name), ~index.named([spec.node_name])
+        for requirement in selector_of(spec.node_selector):
+            yield FilterFailure("node-selector", requirement), ~index.meeting(requirement)
+        if spec.node_affinity:
+            yield FilterFailure("node-affinity", spec.node_affinity), ~index.matching(spec.node_affinity)
+        if each_taint or spec.node_name:
+            untolerated = index.untolerated(spec.tolerations).items()
+            yield from ((FilterFailure("taint", taint), nodes) for taint, nodes in untolerated if _applies(taint, pod))
+        else:
+            # There may be as many taints as nodes.
+            yield FilterFailure("taint", None), index.closed_to(spec.tolerations)
+        for claim, volume in claimed_volumes(self.snapshot, pod):
+            if volume:
+                yield FilterFailure("volume", claim), ~nodes_reaching(index, volume)
+
+    def _pod_failures(self, pod: Pod) -> Iterator[tuple[FilterFailure, NodeSet]]:
+        """The reasons that depend on other pods, resources apart."""
+        spec, topology, fresh = pod.spec, self._topology, self.index.fresh_domains
+        for port, address in host_ports(spec):
+            yield FilterFailure("host-port", port), self._ports.taken(port, address) & ~self.index.elastic
+        if spec.node_name:
+            return
+        if spec.pod_affinity:
+            yield FilterFailure("pod-affinity", spec.pod_affinity[0].topology_key), topology.violates_affinity(pod)
+        for term in spec.pod_anti_affinity:
+            yield (
+                FilterFailure("pod-anti-affinity", term.topology_key),
+                topology.violates_anti_affinity(pod, term) & ~fresh(term.topology_key),
+            )
+        for key, nodes in topology.repelling(pod):
+            yield FilterFailure("pod-anti-affinity", key), nodes & ~fresh(key)
+        for constraint in hard_spread(pod):
+            key = constraint.topology_key
+            yield FilterFailure("spread", key), topology.skewed(pod, constraint) & ~fresh(key)
+
+
+def _applies(taint: Taint, pod: Pod) -> bool:
+    # A pod that names its node skips the scheduler, and the kubelet minds only NoExecute.
+    return taint.effect == NO_EXECUTE or not pod.spec.node_name

@@ -1,0 +1,1 @@
+"""Changes to the nodes, and what Kubernetes does about them."""

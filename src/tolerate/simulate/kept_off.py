@@ -1,0 +1,136 @@
+"""What a change does besides evicting: the pods that it keeps from starting, now or at their next restart."""
+
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from tolerate.cluster.state import ClusterState
+from tolerate.cluster.tolerations import tolerating
+from tolerate.kube.pods import Pod
+from tolerate.kube.workloads import Workload
+from tolerate.platforms.catalogue import TaintClass
+from tolerate.scheduler.admission import daemon_spec, new_pod
+from tolerate.scheduler.nodeindex import NodeIndex, union
+from tolerate.simulate.impact import WorkloadImpact
+from tolerate.simulate.placement import Placement
+from tolerate.simulate.replacements import Batch, batches, tolerant
+
+_RESERVING = (TaintClass.DEDICATED, TaintClass.HARDWARE, TaintClass.SYSTEM)
+
+
+class KeptOff:
+    def __init__(self, before: ClusterState, placement: Placement) -> None:
+        self._before, self._placement = before, placement
+        # A pod on one of these can always restart where it is.
+        self._untainted = {node.name for node in placement.index.nodes if not node.scheduling_taints}
+
+    def judge(self, impact: WorkloadImpact) -> None:
+        now = self._placement.change.is_empty
+        if impact.workload.is_daemon_set:
+            (self._judge_nodes_now if now else self._judge_nodes)(impact)
+        elif not (impact.workload.is_static or impact.stranded):
+            for batch in self._not_evicted(impact):
+                (self._judge_restarts_now if now else self._judge_restarts)(impact, batch)
+
+    def _judge_nodes_now(self, impact: WorkloadImpact) -> None:
+        """Most agents are not meant for the control plane, another system, or a node that is unfit."""
+        state, workload = self._before, impact.workload
+        classes = {taint: state.taints.class_of(taint) for taint in state.barriers(workload)}
+        foreign = union(state.index.taints[taint] for taint, its in classes.items() if its is TaintClass.FOREIGN)
+        needed = {
+            taint: nodes & ~foreign
+            for taint, nodes in state.barriers(workload).items()
+            if classes[taint] in _RESERVING
+            or (classes[taint] is TaintClass.STARTING and state.agents.starts_nodes(workload, [taint]))
+        }
+        evicted = state.index.named(pod.spec.node_name for pod, _ in impact.evictions)
+        impact.lost_nodes = union(needed.values()) | (evicted & ~impact.moves_to)
+        impact.missing = (union(needed.values()) & ~evicted & ~state.lingering(workload, needed)).bit_count()
+        impact.fragile = bool(impact.lost_nodes)
+
+    def _judge_restarts_now(self, impact: WorkloadImpact, batch: Batch) -> None:
+        placement, pod = self._placement, batch.pod
+        waiting = [each for each in batch.replaced if not each.spec.node_name]
+        if waiting and impact.workload.pods and not placement.scheduler.fits(waiting[0]):
+            impact.missing += len(waiting) if placement.explain(impact, waiting[0]) else 0
+        # Any other pod could simply take its own place again.
+        closed = placement.index.all & ~placement.index.open_to(pod.spec)
+        exposed = next((each for each in batch.replaced if placement.index.named([each.spec.node_name]) & closed), None)
+        if exposed and not impact.workload.is_bare:
+            with placement.scheduler.trial():
+                placement.scheduler.remove([exposed])
+                if not (placement.scheduler.fits(pod) or placement.scheduler.fits_by_preempting(pod)):
+                    impact.fragile = placement.explain(impact, pod)
+
+    def _judge_nodes(self, impact: WorkloadImpact) -> None:
+        """A DaemonSet serves each node from that node, so what counts is the nodes that it is kept off."""
+        placement, index, spec = self._placement, self._placement.index, daemon_spec(impact.workload)
+        # Where another taint keeps it from coming back already, this change changes nothing until it evicts.
+        wanted = index.open_to(replace(spec, tolerations=tolerating(spec.tolerations, placement.reach)))
+        closed = (wanted | (index.selected(spec) & index.elastic)) & index.closed_to(spec.tolerations)
+        evicted = index.named(pod.spec.node_name for pod, _ in impact.evictions)
+        impact.lost_nodes = closed | (evicted & ~impact.moves_to)
+        impact.fragile = bool(closed)
+        if closed & placement.carrying and placement.snapshot.saw(Pod):
+            served = index.named(pod.spec.node_name for pod in impact.workload.pods)
+            impact.missing = (closed & placement.carrying & ~served).bit_count()
+
+    def _not_evicted(self, impact: WorkloadImpact) -> list[Batch]:
+        snapshot, workload = self._placement.snapshot, impact.workload
+        if not workload.pods and _wants_pods(workload):
+            pod = new_pod(snapshot, workload)
+            return [Batch(pod, [replace(pod, spec=replace(pod.spec, node_name=""))])]
+        evicted = {id(pod) for pod, _ in impact.evictions}
+        at_risk = (pod for pod in workload.pods if pod.spec.node_name not in self._untainted and id(pod) not in evicted)
+        return batches(snapshot, workload, at_risk)
+
+    def _judge_restarts(self, impact: WorkloadImpact, batch: Batch) -> None:
+        """Would the pods that wait, and those on nodes now closed to them, all find a place?"""
+        placement, scheduler, pod = self._placement, self._placement.scheduler, batch.pod
+        closed = placement.index.closed_to(pod.spec.tolerations) | placement.timed(pod)
+        waiting = [each for each in batch.replaced if not each.spec.node_name]
+        restartable = [] if impact.workload.is_bare else batch.replaced
+        exposed = [each for each in restartable if placement.index.named([each.spec.node_name]) & closed]
+        if not (need := len(waiting) + len(exposed)):
+            return
+        untainted = tolerant(pod, placement.reach)
+        if not scheduler.allowed(untainted) and self._had_a_place(untainted):
+            impact.fragile |= placement.explain(impact, pod)
+            return
+        if untainted.spec.tolerations == pod.spec.tolerations:
+            return
+        with scheduler.trial():
+            scheduler.remove(exposed)
+            with scheduler.trial():
+                possible = len(scheduler.place(untainted, need))
+            placed, lasting = placement.place(pod, need)
+            impact.needs_toleration |= lasting < possible
+            if len(placed) < len(waiting):
+                impact.needs_toleration |= not scheduler.allowed(pod) and bool(scheduler.allowed(untainted))
+                impact.needs_toleration |= scheduler.fits_by_preempting(untainted, placement.carrying)
+            if len(placed) >= possible:
+                impact.doubts += scheduler.unmodelled(pod) if exposed else []
+            elif placement.explain(impact, pod):
+                impact.fragile = True
+                if impact.workload.pods and scheduler.fits(untainted, placement.carrying):
+                    impact.missing += min(len(waiting), possible - len(placed))
+
+    def _had_a_place(self, pod: Pod) -> bool:
+        """Whether it is the change of pools that leaves it with no node of the kind that it asks for."""
+        snapshot, change = self._placement.snapshot, self._placement.change
+        if not snapshot.nodes:
+            return True
+        return bool(change.removed and self._removed.open_to(pod.spec))
+
+    @cached_property
+    def _removed(self) -> NodeIndex:
+        return NodeIndex(
+            [node for node in self._placement.snapshot.nodes if node.name in self._placement.change.removed]
+        )
+
+
+def _wants_pods(workload: Workload) -> bool:
+    controller = workload.controller
+    if controller is None or controller.spec.suspend or not controller.spec.replicas:
+        return False
+    return not controller.ended

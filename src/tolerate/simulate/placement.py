@@ -1,0 +1,69 @@
+"""The cluster just after a change's evictions, on which replacements are tried."""
+
+from collections.abc import Iterable, Iterator
+
+from tolerate.cluster.taints import Taints
+from tolerate.kube.pods import Pod
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.taints import NO_EXECUTE, Taint, Tolerations
+from tolerate.scheduler.matching import tolerates_for_ever
+from tolerate.scheduler.nodeindex import NodeIndex, NodeSet, union
+from tolerate.scheduler.scheduler import Scheduler
+from tolerate.simulate.change import NodeChange
+from tolerate.simulate.impact import WorkloadImpact
+from tolerate.simulate.replacements import tolerant
+
+
+class Placement:
+    def __init__(
+        self, snapshot: Snapshot, change: NodeChange, index: NodeIndex, taints: Taints, staying: Iterable[Pod]
+    ) -> None:
+        self.snapshot, self.change, self.index, self.taints = snapshot, change, index, taints
+        # A node that is unfit for now evicts a pod once, and takes no replacement.
+        lasting = ((taint, nodes) for taint, nodes in index.taints.items() if taint.effect == NO_EXECUTE)
+        self._evicting = {
+            taint: nodes for taint, nodes in lasting if taint in change.reach or not taints.is_transient(taint)
+        }
+        self._timed: dict[Tolerations, NodeSet] = {}
+        self.scheduler = Scheduler(snapshot, index, staying)
+        self.reach = {taint: index.named(names) for taint, names in change.reach.items()}
+        # The reached nodes on which the taint is no forecast, but has landed.
+        self.carrying = index.named(
+            node.name for node in snapshot.nodes if set(node.taints) & set(change.taints_on.get(node.name, ()))
+        )
+        # The nodes that exist only once an autoscaler has seen a pod waiting for them.
+        self.on_demand = union(index.of_pool(pool.ref) for pool in change.pools if pool.is_node_pool)
+
+    def timed(self, pod: Pod) -> NodeSet:
+        """The nodes that this pod cannot stay on for ever."""
+        if (listed := pod.spec.tolerations) not in self._timed:
+            evicting = self._evicting.items()
+            self._timed[listed] = union(nodes for taint, nodes in evicting if not tolerates_for_ever(listed, taint))
+        return self._timed[listed]
+
+    def place(self, pod: Pod, copies: int) -> tuple[list[int], int]:
+        """The positions of the copies that fit, and how many of them can stay there for ever."""
+        timed = self.timed(pod)
+        placed = self.scheduler.place(pod, copies, ~timed & ~self.on_demand)
+        if self.on_demand:
+            placed += self.scheduler.place(pod, copies - len(placed), ~timed)
+        lasting = len(placed)
+        # On any node, since a pod that lands on the taint can even out a spread and so open another.
+        return placed + (self.scheduler.place(pod, copies - lasting) if timed else []), lasting
+
+    def explain(self, impact: WorkloadImpact, pod: Pod) -> bool:
+        """Note why a pod has no place. False if it might yet make itself one, by preemption."""
+        if self.scheduler.fits_by_preempting(pod):
+            impact.doubts.append("it fits only by preempting pods of lower priority")
+            return False
+        if not impact.failures:
+            impact.failures = self.scheduler.why_not(pod)
+            impact.pool_taints_to_tolerate = min(self._pool_cures(pod), key=len, default=())
+        return True
+
+    def _pool_cures(self, pod: Pod) -> Iterator[tuple[Taint, ...]]:
+        """For each pool that only its taints keep this pod off, those taints."""
+        for pool in self.change.pools:
+            barring = tuple(taint for taint in pool.taints if not tolerates_for_ever(pod.spec.tolerations, taint))
+            if barring and self.scheduler.fits(tolerant(pod, barring), self.index.of_pool(pool.ref)):
+                yield barring

@@ -1,0 +1,100 @@
+"""The cluster after a change: a state again, with what was evicted and placed."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from tolerate.cluster.pod_history import PodHistories
+from tolerate.cluster.roles import Roles
+from tolerate.cluster.state import ClusterState
+from tolerate.kube.base import Condition, Ref
+from tolerate.kube.pods import Pod, PodStatus
+from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.workloads import Workload
+from tolerate.platforms.catalogue import Component
+from tolerate.platforms.locks import is_required
+from tolerate.platforms.pools import Pool
+from tolerate.scheduler.nodeindex import NodeIndex
+from tolerate.simulate.change import NodeChange
+from tolerate.simulate.controllers import Controllers
+from tolerate.simulate.impact import WorkloadImpact
+from tolerate.simulate.placement import Placement
+
+_RUNNING = PodStatus("Running", conditions=(Condition("Ready", "True"),))
+_PENDING = PodStatus("Pending")
+
+
+class Simulation(ClusterState):
+    """Nothing is played out until it is asked for. `impacts` and `placement` speak of the pods of `before`.
+
+    The empty change leaves every pod where it is. Its impacts are what the taints on the nodes now will do.
+    """
+
+    def __init__(self, before: ClusterState, change: NodeChange) -> None:
+        super().__init__(before.snapshot, before.namespace, before.inspect)
+        self.before, self.change = before, change
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        if self.change.is_empty:
+            return self._snapshot
+        pods = {ref: self._pods_after(impact) for ref, impact in self.impacts.items() if impact.loses_pods}
+        return self._snapshot.with_pods(self.index.nodes, pods)
+
+    @cached_property
+    def index(self) -> NodeIndex:
+        return self.before.index if self.change.is_empty else NodeIndex(self.change.applied_to(self._snapshot.nodes))
+
+    @cached_property
+    def roles(self) -> Roles:
+        return self.before.roles
+
+    @cached_property
+    def components(self) -> Mapping[Ref, list[Component]]:
+        return self.before.components
+
+    @cached_property
+    def histories(self) -> PodHistories:
+        return self.before.histories
+
+    @cached_property
+    def pools(self) -> list[Pool]:
+        return list({pool.ref: pool for pool in (*self.before.pools, *self.change.pools)}.values())
+
+    @property
+    def impacts(self) -> Mapping[Ref, WorkloadImpact]:
+        return self._controllers.impacts
+
+    @property
+    def placement(self) -> Placement:
+        return self._controllers.placement
+
+    @property
+    def has_nodes(self) -> bool:
+        return bool(self._snapshot.nodes or self.change.added)
+
+    def is_system(self, workload: Workload) -> bool:
+        return workload.ref in self.roles or is_required(workload, self.change.taints)
+
+    def is_down(self, workload: Workload) -> bool:
+        if self.change.is_empty or not self.impacts[workload.ref].loses_pods:
+            return super().is_down(workload)
+        return not any(pod.ready for pod in self.snapshot.workloads[workload.ref].pods)
+
+    @cached_property
+    def _controllers(self) -> Controllers:
+        return Controllers(self.before, self.change, self.index, self.taints)
+
+    def _pods_after(self, impact: WorkloadImpact) -> list[Pod]:
+        """A replacement keeps the name of the pod that it replaces."""
+        going = {id(pod) for pod in impact.retired} | {id(pod) for pod, _ in impact.evictions}
+        pods = [pod for pod in impact.workload.all_pods if id(pod) not in going]
+        for old, new, position in impact.replacements:
+            node = "" if position is None else self.index.nodes[position].name
+            pods.append(Pod(old.metadata, replace(new.spec, node_name=node), _RUNNING if node else _PENDING))
+        return pods
+
+
+def simulate(before: ClusterState, change: NodeChange | None = None) -> Simulation:
+    return Simulation(before, change or NodeChange({}))
