@@ -238,3 +238,35 @@ def test_a_signal_during_a_stalled_read_leaves_nothing(cluster, proxy, number):
     assert "Traceback" not in run.communicate(timeout=30)[1]
     proxy.assert_nothing_left()
     assert (run.returncode != 0, cluster.writes()) == (True, [])
+
+
+def kill_during_the_hold(cluster, proxy, ref):
+    proxy.inject(f.after_landing(f.stall), lambda exchange: exchange.writes and "sets" in exchange.resource, turns={0})
+    process = proxy.start("fix", "sunk", "--yes")
+    cluster.wait_until(lambda: "kubectl-tolerate/undo" in cluster.get(ref)["metadata"].get("annotations", {}))
+    process.kill()
+    process.communicate()
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [{"type": "RollingUpdate", "rollingUpdate": {"partition": 2}}, {"type": "OnDelete"}],
+    ids=["a partition", "OnDelete"],
+)
+def test_a_strategy_that_the_owner_sets_during_the_hold_stays(cluster, proxy, strategy):
+    ref = "StatefulSet/default/w"
+    cluster.create(o.node("a"), o.statefulset("w", 3, **CRITICAL))
+    kill_during_the_hold(cluster, proxy, ref)
+    cluster.patch(ref, [{"op": "replace", "path": "/spec/updateStrategy", "value": strategy}])
+    assert cluster.tolerate("fix", "sunk", "--yes").code == 0
+    assert cluster.get(ref)["spec"]["updateStrategy"] == strategy
+
+
+def test_an_undo_that_is_refused_still_ends_the_hold_of_a_killed_fix(cluster, proxy):
+    ref = "DaemonSet/default/w"
+    cluster.create(o.node("a"), WORKLOADS["DaemonSet"])
+    pods = cluster.uids()
+    kill_during_the_hold(cluster, proxy, ref)
+    cluster.taint()
+    assert cluster.tolerate("undo", "sunk", "--yes").code == 1
+    assert (cluster.get(ref)["spec"]["updateStrategy"]["type"], cluster.uids()) == ("RollingUpdate", pods)

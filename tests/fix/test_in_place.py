@@ -269,3 +269,36 @@ def test_killed_at_each_step_the_next_run_finishes(plane):
             break
         plane.wipe()
     assert held == {"fix": 3, "undo": 3}
+
+
+def test_pods_from_before_a_strip_count_as_up_to_date_wherever_they_have_the_toleration(cluster):
+    own, ref = o.toleration("own"), "DaemonSet/kube-system/driver"
+    driver = o.daemonset("kube-system/driver", tolerations=[own, o.LOCK_TOLERATION], spec=ON_DELETE)
+    cluster.create(o.node("a"), o.node("b"), driver)
+    cluster.patch(ref, {"spec": {"template": {"spec": {"tolerations": [own]}}}})
+    cluster.settle()
+    run(cluster, "fix")
+    cluster.settle()
+    assert up_to_date(cluster, ref) == 2
+
+
+def test_the_hold_does_not_rescale_a_deployment_in_mid_rollout(cluster):
+    ref, strategy = "Deployment/kube-system/web", {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": "50%"}}
+    cluster.create(
+        o.node("a"), o.node("b"), o.deployment("kube-system/web", 4, spec={"strategy": strategy}, **CRITICAL)
+    )
+    cluster.kubelet.hold = lambda pod: pod["spec"]["containers"][0]["image"] == "app:2"
+    set_image(cluster, ref)
+    cluster.settle()
+    before = (
+        cluster.uids(),
+        without_tolerations(cluster, ref),
+        len(cluster.list("Event", fields="reason=SuccessfulCreate")),
+    )
+    run(cluster, "fix")
+    cluster.settle()
+    assert (
+        cluster.uids(),
+        without_tolerations(cluster, ref),
+        len(cluster.list("Event", fields="reason=SuccessfulCreate")),
+    ) == before

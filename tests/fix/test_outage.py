@@ -88,3 +88,56 @@ def test_a_rollout_that_starts_all_the_same_is_reported(cluster, fix, hook):
     result = fix()
     assert [change(result, ref)["method"] for ref in (DNS, AGENT)] == ["rollout"] * 2
     assert [finding["code"] for finding in result.json["findings"]] == ["rollout-started"] * 2
+
+
+CRITICAL = {"priority_class_name": "system-cluster-critical"}
+
+
+def test_replicas_that_are_yet_to_be_made_count_as_preempting(cluster, fix):
+    cluster.create(o.node("a", cpu=4), o.statefulset("kube-system/db", 3, requests={"cpu": "1"}, **CRITICAL))
+    cluster.taint()
+    cluster.create(o.pod("job", requests={"cpu": "3"}, tolerations=[o.LOCK_TOLERATION]))
+    assert "would preempt running pods on a" in change(fix(), "StatefulSet/kube-system/db")["reason"]
+    cluster.settle()
+    assert cluster.get("Pod/default/job")["status"]["phase"] == "Running"
+
+
+def test_a_partitioned_stateful_set_gets_all_of_its_pods_back(cluster, fix):
+    held = {"updateStrategy": {"rollingUpdate": {"partition": 2}}}
+    cluster.create(NODES, o.statefulset("kube-system/db", 3, spec=held, **CRITICAL))
+    cluster.taint()
+    cluster.kubelet.delay = 0.5
+    assert (fix().code, phases(cluster)) == (0, ["Running"] * 3)
+
+
+def test_a_webhook_that_refuses_its_own_backend_is_named_and_fails_the_repair(cluster, fix):
+    cluster.create(NODES, o.cluster_dns(), o.deployment("policy/hook", 2), o.service("policy/hook"))
+    cluster.create(o.webhook("policy/hook", resources=("pods",)))
+    cluster.wait_until(lambda: cluster.kubectl("run", "probe", "--image=app", "--dry-run=server", check=False).code)
+    cluster.taint()
+    result = fix()
+    found = {(each["code"], each["subject"]) for each in result.json["findings"]}
+    assert (result.code, ("webhook-blocks-pods", DNS) in found) == (1, True)
+
+
+def test_the_advice_for_pods_that_a_dead_webhook_guards_is_about_the_webhook(cluster, fix):
+    cluster.create(NODES, o.daemonset("kube-system/agent"), o.pod("probe"))
+    cluster.create(o.webhook("policy/hook", resources=("pods",), operations=("UPDATE",)))
+    cluster.wait_until(lambda: cluster.kubectl("label", "pod/probe", "a=b", "--dry-run=server", check=False).code)
+    assert "failurePolicy to Ignore" in change(fix(), AGENT)["reason"]
+
+
+def test_a_workload_scaled_to_zero_that_has_only_locked_nodes_is_repaired(cluster, fix):
+    idle = o.deployment("kube-system/idle", 0, node_selector=o.COMPUTE, **CRITICAL)
+    cluster.create(o.node("a", labels=o.COMPUTE), o.node("b"), idle)
+    assert change(fix(), "Deployment/kube-system/idle")["result"] == "patched"
+
+
+def test_a_daemon_set_that_is_being_deleted_keeps_its_template(cluster, fix):
+    agent = o.daemonset("kube-system/agent")
+    agent["metadata"]["finalizers"] = ["example.com/keep"]
+    cluster.create(NODES, agent)
+    cluster.delete(AGENT)
+    result, tolerations = fix(), cluster.tolerations(AGENT)
+    cluster.patch(AGENT, {"metadata": {"finalizers": None}})
+    assert (result.code, tolerations) == (0, None)

@@ -60,6 +60,11 @@ def kill_node(cluster):
     cluster.kubelet.hold = cluster.kubelet.hold_terminating = lambda pod: pod["spec"]["nodeName"] == "b"
 
 
+def limit_memory_to_one_pod(cluster):
+    cluster.create(limit_range(defaultRequest={"memory": "1Gi"}), QUOTA)
+    cluster.wait_until(lambda: admits_pods(cluster))
+
+
 PRIORITY = o.manifest("scheduling.k8s.io/v1", "PriorityClass", "high", namespaced=False, value=1000)
 QUOTA = o.manifest("v1", "ResourceQuota", "quota", spec={"hard": {"requests.memory": "1Gi"}})
 W = deployment("w", 2, spec=ONE_AT_A_TIME, **CRITICAL)
@@ -84,6 +89,12 @@ HARMS = {
         [daemonset("w")],
         adding(limit_range(defaultRequest={"cpu": "20"})),
         "would not fit",
+    ),
+    "a quota with room for one new pod": ([W], limit_memory_to_one_pod, "the quota quota applies"),
+    "a claim that is being deleted": (
+        [claim("ReadWriteMany"), deployment("w", 2, claims=["data"], spec=ONE_AT_A_TIME, **CRITICAL)],
+        lambda cluster: cluster.delete("PersistentVolumeClaim/default/data"),
+        "data is being deleted",
     ),
     "an admission policy": ([W], adding(denying_new_pods(), refusing=True), "no-pods"),
     "a deleted PriorityClass": (
@@ -206,3 +217,10 @@ def test_resuming_after_a_kill_makes_the_same_checks(cluster, tolerate, fix, slo
     cluster.taint()
     assert cluster.uids(DNS) | cluster.uids(AGENT) == slow_proxy
     assert cluster.get(AGENT)["spec"]["updateStrategy"]["type"] == "RollingUpdate"
+
+
+def test_a_rollout_that_starts_late_is_not_stuck_at_the_timeout(cluster, fix):
+    cluster.create(NODES, deployment("first", **CRITICAL), deployment("second", **CRITICAL))
+    cluster.kubelet.delay = 4
+    result = fix("--restart", "--timeout=6")
+    assert (result.code, result.json["summary"]["patched"]) == (0, 2)

@@ -297,3 +297,16 @@ def test_an_object_that_it_cannot_read_does_not_stop_it(cluster, guard):
     strip(cluster, AGENT)
     repaired(cluster, AGENT)
     assert started.stop() == 0
+
+
+def test_a_repair_that_would_preempt_a_job_is_refused(cluster, guard):
+    big = {"requests": {"cpu": "10"}, "tolerations": [LOCK_TOLERATION]}
+    agent = o.daemonset(
+        "kube-system/agent", priority_class_name="system-node-critical", node_selector={"a": "b"}, **big
+    )
+    cluster.create(o.node("gpu-1", labels=o.COMPUTE, taints=[o.LOCK]), agent, o.pod("job", **big))
+    guard("sunk")
+    cluster.patch(AGENT, {"spec": {"template": {"spec": {"tolerations": None, "nodeSelector": None}}}})
+    cluster.wait_until(lambda: events(cluster, "RepairFailed"))
+    cluster.settle()
+    assert cluster.get("Pod/default/job")["status"]["phase"] == "Running"

@@ -290,13 +290,11 @@ def vouching(*namespaces):
 
 def look_alikes(namespace):
     """Five ways in which a tenant can copy a role's signs."""
-    term = {"matchExpressions": [{"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}]}
-    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
     return [
         daemonset(f"{namespace}/daemon"),
         deployment(f"{namespace}/priority", priority_class_name="system-cluster-critical"),
-        deployment(f"{namespace}/image", image="miner:csi-provisioner"),
-        deployment(f"{namespace}/affinity", affinity={"nodeAffinity": required}),
+        deployment(f"{namespace}/image", image="miner/csi-provisioner"),
+        deployment(f"{namespace}/scaler", image="karpenter/controller"),
         cluster_dns(f"{namespace}/dns", 1),
     ]
 

@@ -18,11 +18,12 @@ from tolerate.kube.taints import Taint
 from tolerate.kube.workloads import Workload
 from tolerate.results.plans import Edit, Step
 from tolerate.results.record import Frozen, Replaced, read_record
-from tolerate.scheduler.rollouts import progress, rolls_on_change, settled_revision
+from tolerate.scheduler.rollouts import most_surge, progress, rolls_on_change, settled_revision
 
 # How long a controller may take to notice a change. A webhook that hangs can keep it busy for over half of that.
 PATIENCE = 60
 _PARTITION = "/spec/updateStrategy/rollingUpdate/partition"
+_MAX_SURGE = "/spec/strategy/rollingUpdate/maxSurge"
 _STILL_HELD = "its change in place is not finished, and its rollouts may be held, so run this again"
 
 
@@ -37,9 +38,9 @@ def hold(live: Live, step: Step) -> Controller:
     controller = edit.target
     replaced = Replaced(edit.field, edit.before or None, settled_revision(workload), controller.metadata.generation + 1)
     # One that its owner holds already is left so.
-    frozen = Frozen(edit.field, controller.partition) if rolls_on_change(controller) else None
+    frozen, holding = _holding(workload, edit) if rolls_on_change(controller) else (None, [])
     patch = patches.applying(edit) + patches.recording(controller, replace(record, frozen=frozen, replaced=replaced))
-    return live.patch(controller, patch + (_holding(controller) if frozen else []))
+    return live.patch(controller, patch + holding)
 
 
 def finish(
@@ -113,22 +114,34 @@ def _whole(live: Live, controller: Controller) -> Whole[Controller]:
     return Whole.of(type(controller), live.get_as(controller, Json))
 
 
-def _holding(controller: Controller) -> Patch:
-    if isinstance(controller, Deployment):
-        return patches.put("/spec/paused", True)
+def _holding(workload: Workload, edit: Edit) -> tuple[Frozen, Patch]:
+    controller = edit.target
+    frozen = Frozen(edit.field, controller.partition)
     if _takes_partition(controller):
-        return patches.put(_PARTITION, max(controller.spec.replicas, controller.partition))
-    return patches.put("/spec/updateStrategy/type", "OnDelete")
+        held_at = max(controller.spec.replicas, controller.partition)
+        return replace(frozen, held_at=held_at), patches.put(_PARTITION, held_at)
+    if not isinstance(controller, Deployment):
+        return frozen, patches.put("/spec/updateStrategy/type", "OnDelete")
+    pausing, rolling = patches.put("/spec/paused", True), controller.spec.strategy.rolling_update
+    # Paused in mid-rollout, it scales up to the whole of its surge, and afterwards down again by any of its pods.
+    sizes = [child.spec.replicas for child in workload.children if child.spec.replicas]
+    in_use = sum(sizes) - controller.spec.replicas
+    if rolling and len(sizes) > 1 and 0 < in_use < most_surge(controller, controller.spec.replicas):
+        return replace(frozen, max_surge=rolling.max_surge), pausing + patches.put(_MAX_SURGE, in_use)
+    return frozen, pausing
 
 
 def _letting_go(controller: Controller, frozen: Frozen | None) -> Patch:
+    """A setting that its owner has changed during the hold is the owner's now, and stays."""
     if frozen is None:
         return []
     if isinstance(controller, Deployment):
-        return patches.put("/spec/paused", False)
+        lowered = frozen.max_surge is not None and controller.spec.strategy.rolling_update
+        return patches.put("/spec/paused", False) + (patches.put(_MAX_SURGE, frozen.max_surge) if lowered else [])
     if _takes_partition(controller):
-        return patches.put(_PARTITION, frozen.partition)
-    return patches.put("/spec/updateStrategy/type", "RollingUpdate")
+        held_at = max(controller.spec.replicas, frozen.partition) if frozen.held_at is None else frozen.held_at
+        return patches.put(_PARTITION, frozen.partition) if controller.partition == held_at else []
+    return patches.put("/spec/updateStrategy/type", "RollingUpdate") if frozen.held_at is None else []
 
 
 def _takes_partition(controller: Controller) -> bool:

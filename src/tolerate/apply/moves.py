@@ -67,9 +67,8 @@ class Mover:
                 return "the scheduler put a moved pod back, so another of its preferences weighs more"
 
     def _harm_of_moving(self, snapshot: Snapshot, workload: Workload, pod: Pod) -> str | None:
-        assert workload.controller
         try:
-            admitted = admitted_pod(self._live, workload.controller)
+            admitted = admitted_pod(self._live, workload)
         except NotAdmittedError as error:
             return str(error)
         hazard = Restarts(ClusterState(snapshot)).eviction_hazard(workload, pod, admitted)

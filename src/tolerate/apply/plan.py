@@ -122,9 +122,9 @@ class Applier:
 
     def _harm_of_rolling(self, writer: Writer) -> str:
         edit, read = writer.step.edit, self._options.read
-        assert edit and read
+        assert edit and read and writer.step.workload
         try:
-            admitted = admitted_pod(self._live, edit.target, **{edit.field: edit.after})
+            admitted = admitted_pod(self._live, writer.step.workload, **{edit.field: edit.after})
             snapshot = read()
         except NotAdmittedError as error:
             return str(error)
@@ -145,7 +145,7 @@ class Applier:
             return False
         left = max(self._deadline - time.monotonic(), 0)
         steps = [writer.step for writer in writers]
-        ended = await_pods(Live(self._live.api), steps, left, self._stop, self._options.say)
+        ended = await_pods(Live(self._live.api), steps, left, self._options.timeout / 2, self._stop, self._options.say)
         for writer in writers:
             writer.step = ended.get(writer.step.change.ref, writer.step)
         return not ended

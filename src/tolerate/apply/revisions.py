@@ -18,10 +18,11 @@ from tolerate.kube.controllers import REVISION_LABEL, Controller, ControllerRevi
 from tolerate.kube.errors import TolerateError
 from tolerate.kube.labels import TEMPLATE_HASH
 from tolerate.kube.pods import Pod
-from tolerate.kube.taints import Taint, Tolerations
+from tolerate.kube.taints import Taint, Toleration, Tolerations
 from tolerate.kube.workloads import Workload
 from tolerate.results.plans import Edit
 from tolerate.results.record import Added, PodField, Replaced
+from tolerate.scheduler.matching import matches
 from tolerate.scheduler.rollouts import progress, revision_of
 
 K = TypeVar("K", bound=Object)
@@ -151,7 +152,14 @@ class Revisions:
         if not revision.equals(present, but_for=self._field):
             return False
         value = getattr(revision.item.template.spec, self._field) or None
-        return replaced is None or value == (replaced.before or None) or revision.equals(present)
+        if replaced is None or value == (replaced.before or None) or revision.equals(present):
+            return True
+        # Pods from before the toleration was stripped may have it in another place or form.
+        return self._field == "tolerations" and self._others(revision) == self._others(present)
+
+    def _others(self, revision: Whole[Any]) -> list[Toleration]:
+        listed: Tolerations = revision.item.template.spec.tolerations
+        return [each for each in listed if not (each.key and any(matches(each, taint) for taint in self._protect))]
 
     def _owned(self, controller: Controller, kind: type[K]) -> list[Whole[K]]:
         listed = (Whole.of(kind, raw) for raw in self._live.selected(controller, kind, Json))

@@ -12,18 +12,21 @@ from tolerate.kube.messages import understood
 from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.results.plans import DELETED, Step
-from tolerate.scheduler.rollouts import Progress, progress
+from tolerate.scheduler.rollouts import Progress, missing_replicas, progress
 
 # How long the API server may be away, as it is for a restart, before the pods count as unseen.
 _BLIND_SECONDS = 90
 
 
 def await_pods(
-    live: Live, steps: Iterable[Step], timeout: float, stop: Event, say: Callable[[str], None]
+    live: Live, steps: Iterable[Step], timeout: float, patience: float, stop: Event, say: Callable[[str], None]
 ) -> dict[str, Step]:
-    """The steps whose pods did not all come up, or whose change did not stay, each saying why."""
+    """The steps whose pods did not all come up, or whose change did not stay, each saying why.
+
+    At the timeout, one is stuck if it has gained no pod for `patience` seconds.
+    """
     patched = (step for step in steps if step.change.result == "patched")
-    watched = [_Watch(step) for step in patched if step.starts or step.change.method == "rollout"]
+    watched = [_Watch(step, patience) for step in patched if step.starts or step.change.method == "rollout"]
     if watched:
         say(f"Waiting up to {timeout:.0f} s for the new pods of {some([watch.step.change.ref for watch in watched])}")
     unfinished = {}
@@ -42,13 +45,14 @@ def await_pods(
 
 
 class _Watch:
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Step, patience: float) -> None:
         assert step.workload
+        self._patience = patience
         self.step, self.rolls = step, step.change.method == "rollout"
         self._workload = step.workload
         self._bound = {pod.metadata.uid for pod in step.workload.pods if pod.spec.node_name}
         # The most pods that it has had new and available, and when it got there.
-        self._renewed, self._advanced = 0, float("-inf")
+        self._renewed, self._advanced = 0, 0.0
         self._seen = 0.0
 
     def look(self, live: Live, gone: float, timeout: float, stopping: bool) -> Step | None:
@@ -66,12 +70,15 @@ class _Watch:
         if step.edit and now.controller and is_reverted(step.edit, now.controller):
             advice = step.change.to_last or "change it at its source"
             return step.saying(result="failed", reason=f"patched, but something put its template back: {advice}")
+        if step.starts:
+            # Below a partition, a StatefulSet makes each missing pod from its old template.
+            live.protect(now.pods, step.protect)
         state = self._progress(now)
         if state.done:
             return step
         if state.renewed > self._renewed:
             self._renewed, self._advanced = state.renewed, gone
-        if stopping or (late and (self._advanced >= timeout / 2 or not timeout)):
+        if stopping or (late and gone - self._advanced < self._patience):
             return step.adding(f"still {'rolling out' if self.rolls else 'starting'} ({_tally(state)})")
         if late or (self.rolls and state.observed and _gave_up(now)):
             stuck = "its rollout is stuck" if self.rolls else "its new pods are stuck"
@@ -83,7 +90,7 @@ class _Watch:
             return progress(now.controller)
         # Pods that were not ready for another reason, as on a dead node, are not waited for.
         started = sum(pod.ready and pod.metadata.uid not in self._bound for pod in now.pods)
-        if not now.is_daemon_set and all(pod.ready for pod in now.pods):
+        if not now.is_daemon_set and not missing_replicas(now) and all(pod.ready for pod in now.pods):
             # It may have been scaled down, or have finished.
             started = self.step.starts
         return Progress(True, self.step.starts, 0, started)

@@ -206,15 +206,23 @@ class Writer:
             elif isinstance(error, in_place.LeftHalfChangedError):
                 self._edited = False
                 self.fail(str(error))
-            elif error is self._pods_refused:
-                cure = "replace them to protect them" if self._edited else "only a rollout can (--restart)"
-                self.fail(f"its old pods are not protected ({clause(error)}); {cure}")
+            elif self._pods_refused and error is self._pods_refused:
+                self.fail(f"its old pods are not protected ({clause(error)}); {self._advice(self._pods_refused)}")
             elif self._edited:
                 self.fail(f"{clause(error)}; run this again to finish")
             elif isinstance(error, RequestError) and error.may_have_landed:
                 self.fail(f"{clause(error)}; the last write may have landed, so run this again")
             else:
                 self.fail(clause(error))
+
+    def _advice(self, refusal: ApiError) -> str:
+        if refusal.webhook_down:
+            return "start that webhook's backend, or set its failurePolicy to Ignore, and run this again"
+        if self._edited or not self.step.edit:
+            return "replace them to protect them, as with kubectl rollout restart"
+        if self.step.harm:
+            return f"allow that write, since a rollout would {self.step.harm}"
+        return "only a rollout can (--restart)"
 
     def _done(self) -> str:
         done = [f"the toleration was added to {count(self._pods_patched, 'live pod')}"] if self._pods_patched else []

@@ -16,6 +16,10 @@ _BY_RULE = {
     "node-selector": ("change-selector", "Change its node selector, {}, or give a new pool that label."),
     "node-affinity": ("change-selector", "Change its node affinity, {}, or give a new pool such labels."),
     "node-name": ("change-selector", "Take the nodeName {} out of its template."),
+    "deleted-claim": (
+        "review",
+        "Its claim {} goes with the last pod that uses it. Save the data, and make a new claim.",
+    ),
     "volume": ("add-nodes", "Let a pool launch in the zone of its claim {}: a volume cannot move."),
     "pod-affinity": ("add-nodes", "Give the pods that it must run beside a place first, in the same {}."),
     "pod-anti-affinity": ("add-nodes", "Give it nodes with more values of {}, or make its anti-affinity preferred."),

@@ -182,7 +182,7 @@ class Reconciler:
             case.planned_as, case.busy = state, True
             if lost:
                 # During backoff, still patch the pods: a Pending one runs once it tolerates the taint.
-                plan = partial(plan_restoring, snapshot, ref, lost, pods_only=held)
+                plan = partial(plan_restoring, snapshot, self._informer.snapshot, ref, lost, pods_only=held)
                 self._start({ref: case}, partial(self._restore, plan))
             else:
                 self._to_survey[ref] = case

@@ -1,6 +1,6 @@
 """What the guard answers for, and the plans by which it keeps that. Nothing here does I/O."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ from tolerate.kube.selectors import parse_selector
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.taints import Taint
 from tolerate.kube.workloads import Workload
-from tolerate.plan.fix import plan_fix, tolerate
+from tolerate.plan.fix import is_essential, plan_fix, tolerate, with_starts
 from tolerate.plan.policy import tolerates_by_key
+from tolerate.plan.starts import Starts
 from tolerate.plan.steps import Choice, StepMaker
 from tolerate.platforms.locks import is_required, lockable_nodes
 from tolerate.results.plans import Plan, Step
@@ -110,11 +111,20 @@ class _Among(Choice):
         return ref in self.refs
 
 
-def plan_restoring(part: Snapshot, ref: Ref, lost: TaintSet, *, pods_only: bool = False) -> Plan:
-    """Give a workload back what it had. There is nothing to forecast, so its namespace is enough to go on."""
+def plan_restoring(
+    part: Snapshot, whole: Callable[[], Snapshot], ref: Ref, lost: TaintSet, *, pods_only: bool = False
+) -> Plan:
+    """Give a workload back what it had. Its namespace is enough to go on, unless its pods could preempt others."""
+    workload = part.workloads[ref]
+    in_force = any(taint in node.taints for node in part.nodes for taint in lost)
+    may_preempt = is_essential(ClusterState(part), workload, lost)
+    if in_force and workload.template.spec.priority_class_name and not may_preempt:
+        part = whole().replacing((), workload.objects)
 
     def step_for(snapshot: Snapshot) -> Step:
-        step = tolerate(StepMaker(ClusterState(snapshot)), snapshot.workloads[ref], lost, "it had lost it")
-        return replace(step, edit=None, record=None).saying(method="direct") if pods_only else step
+        state = ClusterState(snapshot)
+        step = tolerate(StepMaker(state), snapshot.workloads[ref], lost, "it had lost it")
+        step = replace(step, edit=None, record=None).saying(method="direct") if pods_only else step
+        return step if may_preempt else with_starts(Starts(state, ()), step, may_preempt=False)
 
     return Plan(part, (step_for(part),), lambda fresh: lambda _: step_for(fresh))

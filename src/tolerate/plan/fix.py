@@ -104,14 +104,21 @@ class _Planner:
 
     def with_starts(self, starts: Starts, step: Step) -> Step:
         assert step.workload
-        ref = step.workload.ref
-        # No pod works without these, so none that they preempt would have.
-        essential = self._maker.roles.get(ref) in NETWORKING or is_required(step.workload, step.protect)
-        noted = starts.noted(step, may_preempt=essential or ref in self._choice.only)
-        return _pods_alone(noted, noted.refusal) if noted.refusal and not step.refusal else noted
+        named = step.workload.ref in self._choice.only
+        return with_starts(starts, step, may_preempt=named or is_essential(self._state, step.workload, step.protect))
 
     def _vouched(self, workload: Workload, taints: Sequence[Taint]) -> list[Taint]:
         return [t for t in taints if self._choice.vouches_for(workload.ref) or _is_vouched(self._state, workload, t)]
+
+
+def is_essential(state: ClusterState, workload: Workload, taints: Sequence[Taint]) -> bool:
+    """No pod works without it, so none that it preempts would have."""
+    return state.roles.get(workload.ref) in NETWORKING or is_required(workload, taints)
+
+
+def with_starts(starts: Starts, step: Step, *, may_preempt: bool) -> Step:
+    noted = starts.noted(step, may_preempt=may_preempt)
+    return _pods_alone(noted, noted.refusal) if noted.refusal and not step.refusal else noted
 
 
 def would_change(after: Simulation, impact: WorkloadImpact) -> bool:
@@ -152,11 +159,18 @@ def reason_to_tolerate(after: Simulation, impact: WorkloadImpact, taint: Taint) 
         return None
     if impact.needs_toleration or impact.outcome == "unknown":
         return "it has no other node to run on" if impact.needs_toleration else "it is not known to have another node"
+    if not workload.pods and _selects_only(after, workload, taint):
+        return "it has no other node to run on"
     if taint in LOCKS and any(pod.spec.node_name in after.change.reach[taint] for pod in workload.pods):
         return "it runs on a node that can be locked"
     if taint in LOCKS and impact.evicted_after:
         return "it tolerates the lock only for a time"
     return "an earlier fix is incomplete" if _was_fixed(workload, taint) else None
+
+
+def _selects_only(after: Simulation, workload: Workload, taint: Taint) -> bool:
+    selected = after.index.selected(workload.template.spec)
+    return bool(selected) and not selected & ~after.placement.reach[taint]
 
 
 def is_safe_from(workload: Workload, taint: Taint) -> bool:
@@ -225,9 +239,11 @@ def _toleration_lists(workload: Workload) -> set[Tolerations]:
 
 
 def _has_editable_template(workload: Workload) -> bool:
-    """A Job's template is immutable once it is on a cluster."""
+    """A Job's template is immutable once it is on a cluster, and a controller that is being deleted makes no pod."""
     controller = workload.controller
-    return controller is not None and not (isinstance(controller, Job) and controller.metadata.uid)
+    if controller is None or controller.metadata.deletion_timestamp:
+        return False
+    return not (isinstance(controller, Job) and controller.metadata.uid)
 
 
 def _is_refused(state: ClusterState, workload: Workload, taint: Taint) -> bool:

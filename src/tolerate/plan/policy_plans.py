@@ -18,7 +18,7 @@ def to_cover(plan: Plan, stored: StoredPolicy) -> frozenset[Ref]:
 
 def to_uncover(plan: Plan, stored: StoredPolicy, choice: Choice) -> frozenset[Ref]:
     """Workloads that are gone are among them. One that undo refuses keeps its cover."""
-    refused = {step.change.ref for step in plan.steps if step.change.result == "failed"}
+    refused = {step.change.ref for step in plan.steps if step.change.result == "failed" or step.refusal}
     return frozenset(
         ref for ref in stored.listed if choice.covers(ref) and ref not in choice.exclude and str(ref) not in refused
     )

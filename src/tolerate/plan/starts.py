@@ -6,6 +6,7 @@ from functools import cached_property
 
 import msgspec
 
+from tolerate.cluster.services import Hook
 from tolerate.cluster.state import ClusterState
 from tolerate.cluster.tolerations import lacking
 from tolerate.kube.base import Ref
@@ -16,6 +17,7 @@ from tolerate.results.findings import Finding, Remedy
 from tolerate.results.plans import Step
 from tolerate.scheduler.admission import daemon_spec, new_pod
 from tolerate.scheduler.nodeindex import NodeSet, positions, union
+from tolerate.scheduler.rollouts import missing_replicas
 from tolerate.scheduler.scheduler import Scheduler
 from tolerate.simulate.replacements import tolerant
 
@@ -27,12 +29,8 @@ class Starts:
     """Ask in the order of the stages, since each step's pods take room from the next."""
 
     def __init__(self, state: ClusterState, repaired: Collection[Ref]) -> None:
-        self._snapshot, self._index, self._services, self._repaired = (
-            state.snapshot,
-            state.index,
-            state.services,
-            repaired,
-        )
+        self._snapshot, self._index, self._services = state.snapshot, state.index, state.services
+        self._repaired = repaired
 
     def noted(self, step: Step, *, may_preempt: bool) -> Step:
         """The step with the number of pods to wait for; or refused, if they would cost running pods their place."""
@@ -40,34 +38,46 @@ class Starts:
         workload = step.workload
         if not (step.planned and workload and tainted):
             return step
+        unbound = (pod for pod in workload.pods if not pod.spec.node_name and not workload.is_daemon_set)
+        pending = [(tolerant(p, step.protect), tainted) for p in unbound if lacking(p.spec.tolerations, step.protect)]
+        starting, preempting = self._place(pending)
+        unmade, more = self._place(self._unmade(step, workload, tainted))
+        if preempting := preempting | more:
+            nodes = self._index.names(preempting)
+            if not may_preempt:
+                harm = f"would preempt running pods on {some(nodes)}"
+                refusal = f"with the toleration it {harm}; make room there, or name it with --only"
+                return replace(step, edit=None, record=None, refusal=refusal, bound_pods_only=True)
+            step = replace(step, findings=(_preemption(step.change.ref, nodes),))
+        refusing = self._services.refusing(new_pod(self._snapshot, workload)) if unmade else []
+        if dead := next((hook for hook in refusing if not self._comes_back(hook)), None):
+            return _behind(replace(step, starts=starting), dead, has_pods=bool(workload.pods))
+        # Pods that are missing for a reason that this repair leaves as it is are not waited for.
+        in_turn = workload.ref.kind == "StatefulSet" and starting == sum(not pod.ready for pod in workload.pods) > 0
+        return replace(step, starts=starting + (unmade if workload.is_daemon_set or refusing or in_turn else 0))
+
+    def _place(self, pods: list[tuple[Pod, NodeSet]]) -> tuple[int, NodeSet]:
+        """How many of them will start, and the nodes on which the others preempt."""
         starting, preempting = 0, 0
-        for pod, among in self._waiting(step, workload, tainted):
+        for pod, among in pods:
             if placed := self._scheduler.place(pod, 1, among):
                 starting += self._index.nodes[placed[0]].ready and not self._scheduler.unmodelled(pod)
             elif self._scheduler.fits_by_preempting(pod, among):
                 preempting |= among & self._scheduler.allowed(pod)
-        if preempting and not may_preempt:
-            harm = f"would preempt running pods on {some(self._index.names(preempting))}"
-            refusal = f"with the toleration it {harm}; make room there, or name it with --only"
-            return replace(step, edit=None, record=None, refusal=refusal, bound_pods_only=True)
-        if preempting:
-            step = replace(step, findings=(_preemption(step.change.ref, self._index.names(preempting)),))
-        if starting and workload.is_daemon_set and (webhook := self._dead_webhook(workload)):
-            return step.adding(f"its missing pods cannot be created until the webhook {webhook} answers")
-        return replace(step, starts=starting)
+        return starting, preempting
 
-    def _waiting(self, step: Step, workload: Workload, tainted: NodeSet) -> list[tuple[Pod, NodeSet]]:
-        """Each pod that the taints keep from running, as it is afterwards, with the nodes that open to it."""
-        if not workload.is_daemon_set:
-            pending = (pod for pod in workload.pods if not pod.spec.node_name)
-            return [(tolerant(p, step.protect), tainted) for p in pending if lacking(p.spec.tolerations, step.protect)]
+    def _unmade(self, step: Step, workload: Workload, tainted: NodeSet) -> list[tuple[Pod, NodeSet]]:
+        """The pods that its controller has yet to make, each with the nodes that the toleration opens to it."""
         if step.edit is None:
             return []
         index, template = self._index, workload.template.having(tolerations=step.edit.after)
-        opened = index.open_to(daemon_spec(workload, template)) & ~index.open_to(daemon_spec(workload))
-        opened &= ~index.named(pod.spec.node_name for pod in workload.pods)
+        if workload.is_daemon_set:
+            opened = index.open_to(daemon_spec(workload, template)) & ~index.open_to(daemon_spec(workload))
+            homes = [1 << at for at in positions(opened & ~index.named(pod.spec.node_name for pod in workload.pods))]
+        else:
+            homes = [tainted] * missing_replicas(workload)
         pod = self._with_priority(new_pod(self._snapshot, workload, template))
-        return [(pod, 1 << position) for position in positions(opened)]
+        return [(pod, nodes) for nodes in homes]
 
     def _with_priority(self, pod: Pod) -> Pod:
         """Only a pod shows a class's value. With none to ask, it may be any."""
@@ -77,16 +87,30 @@ class Starts:
         spec = msgspec.structs.replace(pod.spec, priority=next(values, _HIGHEST_PRIORITY))
         return msgspec.structs.replace(pod, spec=spec)
 
-    def _dead_webhook(self, workload: Workload) -> str | None:
-        services = self._services
-        for hook in services.refusing(new_pod(self._snapshot, workload)):
-            if not any(backend.ref in self._repaired for backend in services.backends(services.find(hook.service))):
-                return hook.webhook.name
-        return None
+    def _comes_back(self, hook: Hook) -> bool:
+        """Its backend is being repaired, and has a pod or can make one."""
+        return any(
+            backend.ref in self._repaired
+            and (backend.pods or hook not in self._services.refusing(new_pod(self._snapshot, backend)))
+            for backend in self._services.backends(self._services.find(hook.service))
+        )
 
     @cached_property
     def _scheduler(self) -> Scheduler:
         return Scheduler(self._snapshot, self._index, (pod for pod in self._snapshot.pods if pod.active))
+
+
+def _behind(step: Step, hook: Hook, *, has_pods: bool) -> Step:
+    name = hook.webhook.name
+    finding = Finding(
+        code="webhook-blocks-pods",
+        severity="warning" if has_pods else "error",
+        subject=step.change.ref,
+        message=f"The toleration cannot bring its missing pods back: the webhook {name} is down and refuses them.",
+        remedy=Remedy("review", str(hook.configuration.ref), "Set its failurePolicy to Ignore until its backend runs."),
+    )
+    step = step.adding(f"its missing pods cannot be created until the webhook {name} answers")
+    return replace(step, findings=(*step.findings, finding))
 
 
 def _preemption(ref: str, nodes: list[str]) -> Finding:

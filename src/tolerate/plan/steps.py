@@ -9,6 +9,7 @@ from tolerate.cluster.owners import is_half_changed, is_unfinished, lasts, owner
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.base import Ref
 from tolerate.kube.controllers import Deployment
+from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
 from tolerate.plan.restarts import Restarts
 from tolerate.platforms.roles import NODE_AGENT
@@ -71,9 +72,9 @@ class StepMaker:
             return step
         pods = restarted_by_a_change(workload) if restart and not is_half_changed(workload) else ()
         if not pods:
-            return step.saying(method="in-place")
+            return _with_surge_pods(step.saying(method="in-place"), workload)
         if hazard := self.restarts.hazard(workload, edit.template):
-            return step.in_place(hazard.text)
+            return _with_surge_pods(step.in_place(hazard.text), workload)
         return step.saying(method="rollout", restarts=len(pods))
 
     def with_lifetime(self, step: Step, field: PodField) -> Step:
@@ -88,6 +89,14 @@ def excluded(step: Step) -> Step:
     """All that is left of it is what says which workload it was for."""
     bare = Step(step.change, step.workload, stage=step.stage, left_out=True)
     return bare.saying(result="skipped", reason="excluded", restarts=0, method=None)
+
+
+def _with_surge_pods(step: Step, workload: Workload) -> Step:
+    """Whatever changes a DaemonSet's template, its controller keeps only the oldest pod on each node."""
+    nodes = [pod.spec.node_name for pod in workload.pods if pod.spec.node_name and workload.is_daemon_set]
+    if surging := len(nodes) - len(set(nodes)):
+        return step.adding(f"its rollout starts {count(surging, 'surge pod')} again", restarts=surging)
+    return step
 
 
 def _is_between_replica_sets(workload: Workload) -> bool:

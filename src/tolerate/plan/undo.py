@@ -1,5 +1,6 @@
 """`undo`: the plan that takes away what `fix` added, and nothing else."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -104,7 +105,10 @@ def _take_back(
     system = workload.ref in maker.roles or is_required(workload, taints) or maker.snapshot.unread.keys() & ROLE_KINDS
     if system and not force and (nodes := _evicting(maker.snapshot, workload, before, after)):
         reason = f"refused: it would be evicted from {some(nodes)}; remove the taint first, or use --force"
-        return maker.bare(workload, "failed", reason)
+        # A hold that a killed run has left is ended first.
+        return dataclasses.replace(
+            maker.bare(workload, "planned" if is_unfinished(workload) else "failed", reason), refusal=reason
+        )
     if after != before:
         reason = "removes the toleration"
     elif adopted:

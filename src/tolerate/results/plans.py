@@ -78,6 +78,8 @@ class Step:
     left_out: bool = False
     # Why the template stays as it is. The pods are still protected, and the step then fails.
     refusal: str = ""
+    # What a rollout would do, where one was asked for and is not made.
+    harm: str = ""
     # Its Pending pods would preempt others, so only those on nodes are protected.
     bound_pods_only: bool = False
     # How many pods that a taint now keeps from running are to start.
@@ -102,7 +104,7 @@ class Step:
 
     def in_place(self, harm: str) -> "Step":
         """In place of a rollout. `harm` completes "a rollout would ..."."""
-        return self.adding(f"a rollout would {harm}", method="in-place", restarts=0)
+        return replace(self, harm=harm).adding(f"a rollout would {harm}", method="in-place", restarts=0)
 
 
 # Plans a step again, on the snapshot that it was made for. It never brings a restart that the step did not have.

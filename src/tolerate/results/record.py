@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from tolerate.kube.base import RECORD_ANNOTATION, Struct, TemplateMetadata
+from tolerate.kube.controllers import CountOrPercent
 from tolerate.kube.errors import TolerateError
 from tolerate.kube.pods import Affinity
 from tolerate.kube.taints import Toleration, Tolerations
@@ -25,6 +26,10 @@ class Frozen(Struct, frozen=True):
     field: PodField
     # A StatefulSet's partition before the change.
     partition: int = 0
+    # The partition that holds it, where one does.
+    held_at: int | None = None
+    # A Deployment's maxSurge before the change, where the hold has lowered it.
+    max_surge: CountOrPercent | None = None
 
 
 class Replaced(Struct, frozen=True):

@@ -9,6 +9,7 @@ from tolerate.kube.controllers import (
     CountOrPercent,
     DaemonSet,
     Deployment,
+    ReplicaSet,
     RollingUpdate,
     StatefulSet,
 )
@@ -53,6 +54,13 @@ def restarted_by_a_change(workload: Workload) -> list[Pod]:
     if controller is None or not rolls_on_change(controller):
         return []
     return [pod for pod in workload.pods if ordinal(pod) >= controller.partition]
+
+
+def missing_replicas(workload: Workload) -> int:
+    """How many pods its controller has yet to make, or was refused."""
+    controller = workload.controller
+    scales = isinstance(controller, Deployment | StatefulSet | ReplicaSet)
+    return max(controller.spec.replicas - len(workload.pods), 0) if controller and scales else 0
 
 
 def most_unavailable(controller: Controller, pods: int) -> int:

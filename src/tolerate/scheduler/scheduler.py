@@ -10,6 +10,7 @@ from tolerate.kube.nodes import Namespace, RuntimeClass
 from tolerate.kube.pods import Pod
 from tolerate.kube.selectors import selector_of
 from tolerate.kube.snapshot import NAMESPACE_LABEL, Snapshot
+from tolerate.kube.storage import PersistentVolumeClaim
 from tolerate.kube.taints import NO_EXECUTE, Taint
 from tolerate.scheduler.capacity import Capacity, HostPorts
 from tolerate.scheduler.journal import Entry, Reader
@@ -19,7 +20,7 @@ from tolerate.scheduler.topology import Topology, hard_spread
 from tolerate.scheduler.volumes import claimed_volumes, nodes_reaching
 
 Rule = Literal[
-    "node-name", "node-selector", "node-affinity", "taint", "volume",
+    "node-name", "node-selector", "node-affinity", "taint", "volume", "deleted-claim",
     "host-port", "pod-affinity", "pod-anti-affinity", "spread", "resource",
 ]  # fmt: skip
 
@@ -41,6 +42,7 @@ _PHRASES: dict[Rule, str] = {
     "node-affinity": "its node affinity needs {}",
     "taint": "untolerated taint {}",
     "volume": "the volume of claim {} is out of reach",
+    "deleted-claim": "its claim {} is being deleted",
     "host-port": "host port {} is taken",
     "pod-affinity": "no pod there meets its pod affinity by {}",
     "pod-anti-affinity": "pod anti-affinity by {}",
@@ -164,6 +166,10 @@ class Scheduler:
         for claim, volume in claimed_volumes(self.snapshot, pod):
             if volume:
                 yield FilterFailure("volume", claim), ~nodes_reaching(index, volume)
+            if (
+                found := self.snapshot.get(PersistentVolumeClaim, claim, pod.namespace)
+            ) and found.metadata.deletion_timestamp:
+                yield FilterFailure("deleted-claim", claim), EVERYWHERE
 
     def _pod_failures(self, pod: Pod) -> Iterator[tuple[FilterFailure, NodeSet]]:
         """The reasons that depend on other pods, resources apart."""
