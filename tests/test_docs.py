@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 import pytest
 
+from tolerate.checks.registry import all_codes
 from tolerate.cli.main import tolerate as commands
 
 ROOT = Path(__file__).parents[1]
@@ -51,7 +52,8 @@ def test_every_link_leads_somewhere():
 
 
 def test_every_finding_code_has_a_section():
-    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
-    codes = set(re.findall(r'\bcode ?= ?"([a-z-]+)"', source))
-    assert len(codes) > 20
+    # Plans, exports and probes have findings too, and are not checks.
+    others = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py") if path.parent.name != "checks")
+    codes = all_codes() | set(re.findall(r'\bcode ?= ?"([a-z-]+)"', others))
+    assert {"workload-down", "pending-on-taint", "toleration-shadowed", "probe-failed"} <= codes
     assert codes - set(re.findall(r"(?m)^### `?([a-z-]+)`?$", "".join(page.read_text() for page in PAGES))) == set()

@@ -70,14 +70,27 @@ CASES = {
     ),
     "an agent that the next job will evict": ([IDLE, agent("cpu", "gpu")], {"system-daemonsets": "failed"}),
     "a node that the agent does not select": ([agent("cpu", node_selector={o.HOSTNAME: "cpu"})], {}),
-    "a node that is not Ready": ([o.node("dead", labels=o.COMPUTE, ready=False), agent("gpu", **SAFE)], {}),
+    "a node that is not Ready": (
+        [o.node("dead", labels=o.COMPUTE, ready=False), agent("gpu", **SAFE)],
+        {"nodes": "failed"},
+    ),
+    "one that the lock does not reach": ([o.node("dead", ready=False)], {}),
+    "one of each": ([o.node("a", ready=False), o.node("b", labels=o.COMPUTE, ready=False)], {"nodes": "failed"}),
+    "a component of SUNK that is Pending": (
+        [o.with_pods(o.deployment("slurm/a", image="slurm-containers/controller", **SAFE), None)],
+        {"system-workloads": "failed"},
+    ),
+    "an error of the audit": (
+        [scaler(4, "cpu", "cpu", "cpu", None, node_selector={"a": "b"}, **SAFE)],
+        {"system-workloads": "failed"},
+    ),
     "a node that another taint keeps it off": (
         [o.node("own", labels=o.COMPUTE, taints=["own:NoSchedule"]), agent("gpu", **SAFE)],
         {},
     ),
     "no reached node is Ready": (
         [o.node("gpu", labels=o.COMPUTE, ready=False), agent(**SAFE)],
-        {"system-daemonsets": "skipped"},
+        {"nodes": "failed", "system-daemonsets": "skipped"},
     ),
     "a system workload with no Ready pod": ([scaler(1, None, **SAFE)], {"system-workloads": "failed"}),
     "one short of four is still available": ([scaler(4, "cpu", "cpu", "cpu", None, **SAFE)], {}),

@@ -59,7 +59,7 @@ def test_what_cannot_be_read_is_skipped_and_never_passed(cluster, tolerate):
     allowed = ["nodes", "pods", "deployments", "replicasets", "services"]
     cluster.create(o.node("cpu"), o.cluster_dns(tolerations=[o.EVERYTHING]), o.rights("viewer", (["list"], allowed)))
     result = tolerate("verify", "sunk", "--no-probe", "--as", "viewer", "-o", "json")
-    assert (result.code, [*with_status(result, "passed")]) == (3, ["cluster-dns"])
+    assert (result.code, [*with_status(result, "passed")]) == (3, ["nodes", "cluster-dns"])
 
 
 def test_a_tenants_odd_quantities_and_an_unanswered_api_break_nothing(cluster, tolerate):

@@ -45,6 +45,15 @@ def stale(deleted=600, version="v1.13.12-eks-eb1860", other=None, **changes):
 
 STORIES = [
     Story(
+        "a taint on its device, known only from an Event",
+        GONE,
+        "evicted-by-device-taint",
+        ["DeviceTaintRule"],
+        TAINTED,
+        cart("a", tolerations=["team"]),
+        event(GONE, "DeviceTaintManagerEviction", "Marking for deletion", host="a"),
+    ),
+    Story(
         "no Event names its node",
         GONE,
         "evicted-by-taint",

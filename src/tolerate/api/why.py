@@ -8,26 +8,25 @@ from msgspec.structs import replace
 from tolerate.checks.daemonset_coverage import gaps
 from tolerate.checks.diagnoser import Diagnoser
 from tolerate.checks.healthy import healthy_node, healthy_pod, healthy_workload
+from tolerate.checks.registry import kinds_read_by_causes
 from tolerate.checks.unselected import left_out, not_selected
 from tolerate.cluster.events import named_by
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.base import Ref
-from tolerate.kube.budgets import PodDisruptionBudget
 from tolerate.kube.errors import InputError
 from tolerate.kube.events import Event
-from tolerate.kube.kinds import IMPACT_KINDS, Kinds
+from tolerate.kube.kinds import Kinds
 from tolerate.kube.nodes import Node
 from tolerate.kube.pods import Pod
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
-from tolerate.platforms.karpenter import NodePool
 from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause, WhyReport
 from tolerate.results.findings import SEVERITIES, worst_first
 from tolerate.simulate.simulation import simulate
 
 # Events and ControllerRevisions are read too, but only those that bear on the subject.
-WHY_KINDS: Kinds = (*IMPACT_KINDS, NodePool, PodDisruptionBudget)
+WHY_KINDS: Kinds = kinds_read_by_causes()
 
 
 def subjects(snapshot: Snapshot) -> set[Ref]:
@@ -77,9 +76,9 @@ def _linked(findings: list[Diagnosis], ref: Ref) -> list[Diagnosis]:
 
 
 def _pod(diagnoser: Diagnoser, ref: Ref) -> list[Diagnosis]:
-    state, lives = diagnoser.state, diagnoser.lives
-    pod, earlier = state.snapshot.get(Pod, ref.name, ref.namespace), lives.before(ref)
-    history = lives.of(pod) if pod else earlier
+    state = diagnoser.state
+    pod, earlier = state.snapshot.get(Pod, ref.name, ref.namespace), state.histories.before(ref)
+    history = state.histories.of(pod) if pod else earlier
     assert history, "Every subject is a pod that was read, or one that Events name."
     steps = list(diagnoser.pod(history))
     if pod and earlier and earlier.was_removed:
@@ -103,8 +102,8 @@ def _workload(diagnoser: Diagnoser, workload: Workload) -> list[Diagnosis]:
     if workload.is_daemon_set and state.index.nodes and not found:
         found += diagnoser.resolve(not_selected(state, workload, state.index.all, "info"))
     if all(finding.severity == "info" for finding in found) and not state.unseen:
-        lives = [diagnoser.lives.of(alike[0]) for alike in diagnoser.alike(workload.pods)]
-        return [healthy_workload(state, workload, lives), *found]
+        histories = [state.histories.of(alike[0]) for alike in diagnoser.alike(workload.pods)]
+        return [healthy_workload(state, workload, histories), *found]
     return sorted(found, key=lambda finding: finding.severity == "info")
 
 
@@ -117,7 +116,7 @@ def _node(diagnoser: Diagnoser, node: Node) -> list[Diagnosis]:
         # Someone meant this, and nothing here suffers from it.
         found = [replace(found[0], severity="info")]
     if all(finding.severity == "info" for finding in found) and not state.unseen:
-        return [healthy_node(node, [diagnoser.lives.of(pod) for pod in pods if pod.active]), *found]
+        return [healthy_node(node, [state.histories.of(pod) for pod in pods if pod.active]), *found]
     return list(worst_first(found))
 
 
@@ -139,8 +138,8 @@ def _on_node(diagnoser: Diagnoser, node: Node, pods: Iterable[Pod]) -> Steps:
             yield from gaps(state, daemon_set, here, asked=False)
         if (waiting := state.pod_on(daemon_set, node.name)) and not waiting.spec.node_name:
             yield from diagnoser.pods([waiting])
-    for lives in diagnoser.lives.removed.values():
-        yield from diagnoser.removed([history for history in lives if history.node is node])
+    for histories in state.histories.removed.values():
+        yield from diagnoser.removed([history for history in histories if history.node is node])
 
 
 def _everything(diagnoser: Diagnoser, namespace: str | None) -> list[Diagnosis]:
@@ -158,11 +157,11 @@ def _everything(diagnoser: Diagnoser, namespace: str | None) -> list[Diagnosis]:
 
     def steps() -> Steps:
         if namespace is None:
-            yield from diagnoser.unfit_nodes()
+            yield from diagnoser.unfit_nodes(state.index.nodes)
         for workload in workloads:
             if namespace in (None, workload.ref.namespace):
                 yield from diagnoser.workload(workload, asked=False)
-        for history in diagnoser.lives.removed.get(None, ()):
+        for history in state.histories.removed.get(None, ()):
             if namespace in (None, history.pod.namespace):
                 yield from diagnoser.pod(history)
 

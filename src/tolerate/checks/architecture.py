@@ -2,6 +2,7 @@
 
 import re
 
+from tolerate.checks.registry import About, cause
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.labels import ARCH, OS
 from tolerate.kube.nodes import Node
@@ -23,6 +24,7 @@ NO_START = re.compile("exec format error", re.I)
 _LABELS = (OS, ARCH)
 
 
+@cause("wrong-architecture", about=About.FAILING, rank=10)
 def wrong_platform(state: Simulation, history: PodHistory) -> Steps:
     if history.pod.ready:
         return

@@ -21,7 +21,7 @@ from tolerate.platforms.catalogue import TaintClass
 from tolerate.platforms.karpenter import NodePool, avoids_node_pools, pool_of
 from tolerate.platforms.pool_nodes import nodes_of
 from tolerate.platforms.roles import AUTOSCALER, CLUSTER_DNS
-from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
+from tolerate.results.diagnoses import Diagnosis, Step, Steps, UpstreamCause
 from tolerate.results.findings import Remedy
 from tolerate.scheduler.matching import barring
 from tolerate.scheduler.nodeindex import NodeIndex
@@ -30,9 +30,7 @@ from tolerate.simulate.simulation import Simulation
 _GROUP_TAINT = re.compile(r"had (?:untolerated )?taint \{([^:}]+): ?([^}]*)\}")
 
 
-def in_light_of(
-    state: Simulation, history: PodHistory, obstacles: Obstacles, steps: list[Diagnosis | UpstreamCause]
-) -> Steps:
+def in_light_of(state: Simulation, history: PodHistory, obstacles: Obstacles, steps: list[Step]) -> Steps:
     """`steps` explain a pending pod by the nodes that exist. Nodes that could exist may change the answer."""
     workload, nearest, spec = state.snapshot.workload_of(history.pod), obstacles.nearest, history.pod.spec
     role = state.roles.get(workload.ref)

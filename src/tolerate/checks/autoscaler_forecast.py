@@ -31,7 +31,7 @@ def node_pool_controller(after: Simulation) -> Iterator[Finding]:
             message=f"{state}, so nothing launches the nodes of {some(needing)}.",
             remedy=Remedy("install", needing[0], f"Get Karpenter running first, on {_FIXED_NODES}."),
         )
-    for impact in controllers:
+    for impact in (each for each in controllers if after.is_reported(each.workload.ref)):
         ref = str(impact.workload.ref)
         if _waits_for_karpenter(after, impact):
             yield Finding(

@@ -1,131 +1,92 @@
-"""Whether the system workloads run now, and would go on running under the taint."""
+"""What `verify` adds to the audit: whether the reached nodes, the system workloads and their Services work now."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec.structs import replace
 
-from tolerate.checks.impact import ImpactFindings
+from tolerate.checks.diagnoser import Diagnoser
+from tolerate.checks.impact import IMPACT_CODES, ImpactFindings
+from tolerate.checks.registry import On, check
+from tolerate.cluster.events import LONG_AGO
+from tolerate.cluster.pod_history import PodHistory
+from tolerate.cluster.roles import is_cluster_dns
+from tolerate.cluster.state import ClusterState
 from tolerate.cluster.tolerations import tolerating
-from tolerate.kube.base import Object, condition
-from tolerate.kube.controllers import DaemonSet, Deployment, ReplicaSet, StatefulSet
-from tolerate.kube.kinds import ROLE_KINDS
-from tolerate.kube.nodes import Node
+from tolerate.kube.base import condition
+from tolerate.kube.controllers import Deployment, ReplicaSet, StatefulSet
 from tolerate.kube.pods import Pod
+from tolerate.kube.services import Service, ServiceReference
+from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
-from tolerate.platforms.roles import CSI_NODE, POD_NETWORK, SERVICE_ROUTING
 from tolerate.results.commands import why_command
 from tolerate.results.findings import Finding, Remedy
-from tolerate.results.verification import Check, Judged
 from tolerate.scheduler.admission import daemon_spec
-from tolerate.scheduler.nodeindex import NodeSet
+from tolerate.scheduler.nodeindex import NodeSet, union
 from tolerate.scheduler.rollouts import most_unavailable
 from tolerate.simulate.impact import WorkloadImpact
-from tolerate.simulate.simulation import Simulation
+from tolerate.simulate.simulation import Simulation, simulate
 
-_NAMED_AGENTS = {POD_NETWORK: "pod-network", SERVICE_ROUTING: "kube-proxy", CSI_NODE: "csi-node-drivers"}
-_OTHER_AGENTS = "system-daemonsets"
+USUAL_DNS = "Service/kube-system/kube-dns"
 _REPLICATED = (Deployment, StatefulSet, ReplicaSet)
-_BROKEN = {
-    "down": "would lose all its pods",
-    "degraded": "would lose pods",
-    "fragile": "has no place for a pod that restarts",
-    "loops": "would be evicted again and again",
-}
 
 
-class Health:
-    def __init__(self, after: Simulation, namespace: str | None) -> None:
-        self.after, self._namespace = after, namespace
-        self._describe = ImpactFindings(after)
-        index = after.index
-        self._ready = index.named(node.name for node in index.nodes if node.ready)
-        self._reached = index.named(after.change.taints_on) & self._ready
-        system = (impact for impact in after.impacts.values() if after.is_system(impact.workload))
-        self.system = {
-            impact.workload.ref: impact for impact in system if namespace in (None, impact.workload.ref.namespace)
-        }
-
-    def checks(self) -> Iterator[Judged]:
-        agents = [impact for impact in self.system.values() if impact.workload.is_daemon_set]
-        for name in (*_NAMED_AGENTS.values(), _OTHER_AGENTS):
-            yield self._check(name, [impact for impact in agents if _check_of(impact) == name], of_nodes=True)
-        yield self._check("system-workloads", [f for f in self.system.values() if not f.workload.is_daemon_set])
-
-    def unserved(self, workload: Workload) -> NodeSet:
-        """The Ready nodes that a DaemonSet selects, that no other taint keeps it off, and where no pod is Ready."""
-        served = self.after.index.named(pod.spec.node_name for pod in workload.pods if pod.ready)
-        return self._wanted(workload) & self._ready & ~served
-
-    def _wanted(self, workload: Workload) -> NodeSet:
-        spec = daemon_spec(workload)
-        tolerations = tolerating(spec.tolerations, self.after.change.taints)
-        return self.after.index.open_to(replace(spec, tolerations=tolerations))
-
-    def _check(self, name: str, impacts: list[WorkloadImpact], of_nodes: bool = False) -> Judged:
-        snapshot = self.after.before.snapshot
-        if not snapshot.nodes or not snapshot.saw(Pod):
-            kind = Pod if snapshot.nodes else Node
-            return Judged(Check(name, "skipped", f"No {kind.PLURAL} were read."))
-        problems, findings = [], []
-        for impact in impacts:
-            problem, found = self._judge(impact)
-            if problem:
-                problems.append(f"{impact.workload.ref} {problem}")
-            findings += found
-        if problems:
-            return Judged(Check(name, "failed", f"{'; '.join(problems)}."), tuple(findings))
-        if doubt := next(self._doubts(impacts, of_nodes), None):
-            return Judged(Check(name, "skipped", doubt), tuple(findings))
-        return Judged(Check(name, "passed", self._all_well(impacts, of_nodes)), tuple(findings))
-
-    def _judge(self, impact: WorkloadImpact) -> tuple[str | None, list[Finding]]:
-        """What is wrong with one workload, if anything, and the findings that explain it."""
-        workload, expected = impact.workload, list(self._describe.of(impact))
-        ready, wanted = replicas(workload)
-        if workload.is_daemon_set:
-            nodes = self.after.index.names(self.unserved(workload) & self._reached)
-            now = f"is not Ready on {some(nodes)}" if nodes else None
-        else:
-            now = f"has {ready:,} of {count(wanted, 'pod')} Ready" if ready < _needed(workload, wanted) else None
-        if impact.outcome in _BROKEN:
-            return now or f"{_BROKEN[impact.outcome]} under {self.after.change.title}", expected
-        if now:
-            return now, [_not_ready(workload, now), *expected]
-        return None, expected
-
-    def _doubts(self, impacts: list[WorkloadImpact], of_nodes: bool) -> Iterator[str]:
-        snapshot = self.after.before.snapshot
-        kinds: Iterable[type[Object]] = [DaemonSet] if of_nodes else (*_REPLICATED, *ROLE_KINDS)
-        # Pods whose controllers are absent show that a dump left their kind out.
-        orphaned = {ref.kind for ref, workload in snapshot.workloads.items() if workload.controller is None}
-        for kind in kinds:
-            if kind in snapshot.unread or (not snapshot.saw(kind) and kind.__name__ in orphaned):
-                yield f"No {kind.PLURAL} were read."
-            # Its role is unknown, so it may be the very workload that this check looks for.
-            yield from (f"{ref} cannot be read." for ref in sorted(snapshot.unreadable) if ref.kind == kind.__name__)
-        if of_nodes and impacts and not self._reached:
-            yield "No reached node is Ready."
-        for impact in impacts:
-            if impact.doubts:
-                yield f"The placement of {impact.workload.ref} is not modelled, since {impact.doubts[0]}."
-
-    def _all_well(self, impacts: list[WorkloadImpact], of_nodes: bool) -> str:
-        if not impacts:
-            return f"Not installed in {self._namespace}." if self._namespace else "Not installed."
-        if not of_nodes:
-            return f"{count(len(impacts), 'workload')} available, and safe from {self.after.change.title}."
-        by_nodes = defaultdict(list)
-        for impact in impacts:
-            by_nodes[(self._wanted(impact.workload) & self._reached).bit_count()].append(impact.workload.ref.name)
-        return " ".join(
-            f"Ready on {count(nodes, 'node')}: {some(names, 8)}." if nodes else f"For no reached node: {some(names)}."
-            for nodes, names in sorted(by_nodes.items(), reverse=True)
-        )
+@check(on=On.VERIFY, rank=10, diagnoses=True)
+def reached_nodes(after: Simulation) -> Iterator[Finding]:
+    nodes = {str(node.ref): node for node in after.before.index.nodes if node.name in after.change.taints_on}
+    for finding in Diagnoser(simulate(after.before)).unfit_nodes(nodes.values()):
+        # The audit gives a new node time to get ready.
+        if finding.subject in nodes and (finding.severity == "error" or not nodes[finding.subject].ready):
+            yield replace(finding, severity="error")
 
 
-def replicas(workload: Workload) -> tuple[int, int]:
+@check("not-ready", *IMPACT_CODES, on=On.VERIFY, rank=20)
+def system_workloads(after: Simulation) -> Iterator[Finding]:
+    if not (after.before.snapshot.nodes and after.before.snapshot.saw(Pod)):
+        return
+    describe = ImpactFindings(after)
+    for impact in system_impacts(after):
+        ref, expected = str(impact.workload.ref), list(describe.of(impact))
+        if all(each.severity != "error" for each in expected) and (problem := shortage(after, impact.workload)):
+            waiting = [pod for pod in impact.workload.pods if not pod.ready]
+            yield Finding(
+                code="not-ready",
+                severity="error",
+                subject=ref,
+                message=f"It {problem}.",
+                evidence=tuple(f"{pod.name}: {_obstacle(pod)}" for pod in waiting[:3]),
+                remedy=Remedy("investigate", ref, "Find out what holds its pods back.", why_command(ref)),
+            )
+        yield from expected
+
+
+def system_impacts(after: Simulation) -> list[WorkloadImpact]:
+    return [impact for impact in after.reported if after.is_system(impact.workload)]
+
+
+def shortage(after: Simulation, workload: Workload) -> str | None:
+    """Completes a sentence about a workload that lacks Ready pods now."""
+    if workload.is_daemon_set:
+        nodes = _unserved(after, workload) & union(after.placement.reach.values())
+        return f"is not Ready on {after.spell(nodes)}" if nodes else None
+    ready, wanted = _replicas(workload)
+    return f"has {ready:,} of {count(wanted, 'pod')} Ready" if ready < _needed(workload, wanted) else None
+
+
+def wanted_on(after: Simulation, daemon_set: Workload) -> NodeSet:
+    """The Ready nodes that it selects, and that no taint but the change's keeps it off."""
+    spec = daemon_spec(daemon_set)
+    tolerations = tolerating(spec.tolerations, after.change.taints)
+    return after.index.open_to(replace(spec, tolerations=tolerations)) & after.ready_nodes
+
+
+def _unserved(after: Simulation, daemon_set: Workload) -> NodeSet:
+    return wanted_on(after, daemon_set) & ~after.index.named(pod.spec.node_name for pod in daemon_set.pods if pod.ready)
+
+
+def _replicas(workload: Workload) -> tuple[int, int]:
     """How many of its pods are Ready, and how many should be. A Job's come and go, so none should."""
     ready = sum(pod.ready for pod in workload.pods)
     if isinstance(workload.controller, _REPLICATED):
@@ -141,23 +102,99 @@ def _needed(workload: Workload, wanted: int) -> int:
     return max(wanted - most_unavailable(controller, wanted), 1)
 
 
-def _check_of(impact: WorkloadImpact) -> str:
-    return _NAMED_AGENTS.get(impact.role, _OTHER_AGENTS) if impact.role else _OTHER_AGENTS
-
-
-def _not_ready(workload: Workload, problem: str) -> Finding:
-    ref, waiting = str(workload.ref), [pod for pod in workload.pods if not pod.ready]
-    return Finding(
-        code="not-ready",
-        severity="error",
-        subject=ref,
-        message=f"It {problem}.",
-        evidence=tuple(f"{pod.name}: {_obstacle(pod)}" for pod in waiting[:3]),
-        remedy=Remedy("investigate", ref, "Find out what holds its pods back.", why_command(ref)),
-    )
-
-
 def _obstacle(pod: Pod) -> str:
     reasons = [status.state.waiting.reason for status in pod.status.containers if status.state.waiting]
     reasons.append(condition(pod.status.conditions, "PodScheduled").reason)
     return next(filter(None, reasons), f"{pod.status.phase or 'Pending'}, and not Ready")
+
+
+@check("dns-missing", "no-ready-endpoints", on=On.VERIFY, rank=30)
+def essential_services(after: Simulation) -> Iterator[Finding]:
+    state, services = after.before, after.before.services
+    if state.snapshot.saw(Service) and not dns_services(state):
+        message = "Cluster DNS is not installed: no Service on port 53 is labelled k8s-app=kube-dns."
+        remedy = Remedy("install", USUAL_DNS, "Install CoreDNS, or its add-on.")
+        yield Finding(code="dns-missing", severity="error", subject=USUAL_DNS, message=message, remedy=remedy)
+    for reference, loss in (webhook_services(state) | dns_services(state)).items():
+        if not services.is_down(reference):
+            continue
+        subject, service = service_ref(reference), services.find(reference)
+        fault = "has no ready endpoints" if service else "does not exist"
+        remedy = Remedy("install", subject, "Install what should answer it, or remove what calls it.")
+        if backends := [str(workload.ref) for workload in services.backends(service)]:
+            fault += f" from {some(backends)}"
+            remedy = Remedy("investigate", backends[0], f"Bring back {backends[0]}.", why_command(backends[0]))
+        message = f"It {fault}, so {loss}."
+        yield Finding(code="no-ready-endpoints", severity="error", subject=subject, message=message, remedy=remedy)
+
+
+def dns_services(state: ClusterState) -> dict[ServiceReference, str]:
+    """Each with what is lost without it."""
+    found = filter(is_cluster_dns, state.snapshot.all(Service))
+    return {ServiceReference(each.namespace, each.name): "names do not resolve" for each in found}
+
+
+def webhook_services(state: ClusterState) -> dict[ServiceReference, str]:
+    """Those of the webhooks that fail closed, each with what is lost without it."""
+    names = defaultdict(set)
+    for hook in state.services.hooks:
+        if hook.fails_closed and hook.service and state.namespace in (None, hook.service.namespace):
+            names[hook.service].add(hook.webhook.name)
+    return {service: f"writes sent to {some(sorted(own), 2)} are rejected" for service, own in names.items()}
+
+
+def needs_slices(snapshot: Snapshot) -> bool:
+    """Only a Service without a selector cannot be judged by its pods."""
+    state = ClusterState(snapshot)
+    services = map(state.services.find, dns_services(state) | webhook_services(state))
+    return any(service and not service.spec.selector for service in services)
+
+
+def service_ref(service: ServiceReference) -> str:
+    return f"Service/{service.namespace}/{service.name}"
+
+
+@check("lost-to-eviction", on=On.VERIFY, rank=40)
+def lost_pods(after: Simulation) -> Iterator[Finding]:
+    lost = defaultdict(list)
+    for history, is_lost in recent_evictions(after):
+        if is_lost:
+            lost[history.owner].append(history)
+    for ref, histories in sorted(lost.items()):
+        causes = some(sorted({history.evicted_by for history in histories}))
+        yield Finding(
+            code="lost-to-eviction",
+            severity="error",
+            subject=ref,
+            message=f"It is still short of Ready pods after {count(len(histories), 'eviction')} by {causes}.",
+            evidence=(f"evicted: {some([history.pod.name for history in histories])}",),
+            remedy=Remedy("investigate", ref, "Find out why no pod has taken their place.", why_command(ref)),
+        )
+
+
+@lru_cache(maxsize=1)
+def recent_evictions(after: Simulation) -> list[tuple[PodHistory, bool]]:
+    """Newest first, each with whether it is a system pod that nothing has replaced. Most are known only from Events."""
+    state = after.before
+    ended = (pod for pod in state.snapshot.pods if not pod.active and pod.status.phase != "Succeeded")
+    gone = (history for histories in state.histories.removed.values() for history in histories)
+    by_pod = {history.pod.ref: history for history in (*gone, *map(state.histories.of, ended)) if history.evictor}
+    evicted = [by_pod[ref] for ref in sorted(by_pod) if state.is_reported(ref)]
+    evicted.sort(key=lambda history: history.deleted_at or LONG_AGO, reverse=True)
+    workloads = {history.workload for history in evicted}
+    gaps = {each.ref: _gaps(after, each) for each in workloads if each and after.is_system(each)}
+
+    def is_lost(history: PodHistory) -> bool:
+        node = history.pod.spec.node_name if history.is_daemon else ""
+        return history.workload is not None and node in gaps.get(history.workload.ref, ())
+
+    return [(history, is_lost(history)) for history in evicted]
+
+
+def _gaps(after: Simulation, workload: Workload) -> set[str]:
+    """The nodes where it should run and lacks a pod, and the empty name if it lacks one anywhere."""
+    if not workload.is_daemon_set:
+        ready, wanted = _replicas(workload)
+        return {""} if ready < max(wanted, workload.is_bare) else set()
+    nodes = after.index.names(_unserved(after, workload))
+    return {"", *nodes} if nodes else set()

@@ -29,6 +29,8 @@ def blocking_budgets(after: Simulation) -> Iterator[Finding]:
         drained = [(impact, pod) for impact, pod in covered if _is_drained(after, impact, pod)]
         other = next((covered_by[id(pod)] for _, pod in drained if id(pod) in covered_by), None)
         covered_by |= {id(pod): budget for _, pod in drained}
+        if not after.is_reported(budget.ref):
+            continue
         if other:
             cause = f"{other.ref} covers the same pods, and a pod under two budgets cannot be evicted"
             yield _finding(budget, drained, Obstacle(cause, "Delete one of the two, or narrow its selector."))

@@ -95,6 +95,8 @@ def colocated_replicas(after: Simulation) -> Iterable[Finding]:
     snapshot, roles, index = after.before.snapshot, after.roles, after.before.index
     terms = Terms(snapshot)
     for workload in filter(has_replicas, snapshot.workloads.values()):
+        if not after.is_reported(workload.ref):
+            continue
         if slips := terms.slips(workload, workload.template.spec.affinity):
             yield _slip(snapshot, workload, slips)
         elif workload.ref in roles:

@@ -2,6 +2,7 @@
 
 import re
 
+from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import kubectl
 from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
@@ -15,6 +16,7 @@ from tolerate.simulate.simulation import Simulation
 _NO_ADDRESSES = re.compile(r"failed to assign an IP address|no IP addresses available|range is full", re.I)
 
 
+@cause("pod-not-ready", about=About.FAILING, rank=90)
 def not_ready(state: Simulation, history: PodHistory) -> Steps:
     pod = history.pod
     if pod.ready or pod.status.phase == "Succeeded" or (pod.status.phase == "Running" and not pod.status.conditions):

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
-from tolerate.checks.near_misses import near_miss
+from tolerate.checks.near_misses import NEAR_MISSES, near_miss
+from tolerate.checks.registry import cause
 from tolerate.checks.remedies import follows, tolerate
 from tolerate.checks.unselected import left_out
 from tolerate.cluster.state import Barriers
@@ -24,6 +25,11 @@ from tolerate.simulate.simulation import Simulation
 _Sort = Literal["unwanted", "control-plane", "passing", "foreign"]
 
 
+@cause(
+    *("daemonset-kept-off", "daemonset-lost-at-restart", "daemonset-awaits-node", "daemonset-not-for-node"),
+    "daemonset-not-selected",
+    *NEAR_MISSES,
+)
 def gaps(
     state: Simulation, workload: Workload, among: NodeSet = EVERYWHERE, *, asked: bool = True, explained: bool = False
 ) -> Steps:

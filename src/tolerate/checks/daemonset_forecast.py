@@ -25,7 +25,7 @@ def missing_daemons(after: Simulation) -> Iterator[Finding]:
     # Auto Mode brings its own network, DNS and storage.
     managed = union(index.of_pool(pool.ref) for pool in after.change.pools if pool.auto_mode)
     today = NodeIndex(after.before.snapshot.nodes if daemons else ())
-    for impact in daemons:
+    for impact in (each for each in daemons if after.is_reported(each.workload.ref)):
         spec = daemon_spec(impact.workload)
         if barred := impact.lost_nodes & index.elastic:
             taints = [taint for taint, nodes in index.untolerated(spec.tolerations).items() if nodes & barred]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tolerate.checks.registry import About, cause
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.services import uses_cluster_dns
 from tolerate.kube.workloads import Workload
@@ -12,6 +13,7 @@ from tolerate.results.findings import Remedy
 from tolerate.simulate.simulation import Simulation
 
 
+@cause("autoscaler-dns-deadlock", "start-up-dns-deadlock", about=About.FAILING, rank=20)
 def waits_for_dns(state: Simulation, history: PodHistory) -> Steps:
     workload = history.workload
     if workload is None or history.pod.ready:

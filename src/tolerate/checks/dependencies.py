@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import follows, kubectl
 from tolerate.checks.unselected import abandoned
 from tolerate.cluster.events import latest, quote
@@ -35,6 +36,7 @@ class Need(NamedTuple):
     proven: bool = False
 
 
+@cause("dependency-missing", "csi-driver-missing", about=About.FAILING, rank=60)
 def unserved(state: Simulation, history: PodHistory) -> Steps:
     """The first thing that it needs whose provider is absent, in the order in which a pod comes to need them."""
     for provider, lack, proven in _needs(state, history):

@@ -1,59 +1,23 @@
 """Puts the causes to a pod, a workload or a node, and follows each lead to its root."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from tolerate.checks import disruptions
-from tolerate.checks.architecture import wrong_platform
-from tolerate.checks.containers import not_ready
 from tolerate.checks.daemonset_coverage import gaps
-from tolerate.checks.deadlocks import waits_for_dns
-from tolerate.checks.dependencies import unserved
-from tolerate.checks.evicted import evicted
-from tolerate.checks.fargate import fargate
 from tolerate.checks.labels import label_agents
-from tolerate.checks.node_health import node_health
-from tolerate.checks.pending import not_for_the_scheduler, pending
-from tolerate.checks.shortfall import shortfall
-from tolerate.checks.timers import timer_running
+from tolerate.checks.registry import About, explain
 from tolerate.checks.unselected import abandoned, not_selected
-from tolerate.checks.volumes import attached_elsewhere, unbound_claim
-from tolerate.checks.webhooks import calls_dead_webhook
-from tolerate.checks.wildcard_toleration import held, on_dead_node, too_early
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.labels import ARCH
 from tolerate.kube.nodes import Node
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
-from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
+from tolerate.results.diagnoses import Diagnosis, Step, Steps, UpstreamCause
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.simulate.simulation import Simulation
-
-Cause = Callable[[Simulation, PodHistory], Steps]
-
-# In each list, the first cause that has anything to say is the answer.
-ENDED: tuple[Cause, ...] = (
-    disruptions.kubelet_eviction,
-    disruptions.kubelet_refusal,
-    disruptions.preemption,
-    disruptions.drain,
-    disruptions.node_lost,
-    evicted,
-    disruptions.deletion,
-)
-UNBOUND: tuple[Cause, ...] = (fargate, not_for_the_scheduler, unbound_claim, pending)
-MISPLACED: tuple[Cause, ...] = (held, timer_running, on_dead_node, too_early)
-FAILING: tuple[Cause, ...] = (
-    wrong_platform,
-    waits_for_dns,
-    calls_dead_webhook,
-    attached_elsewhere,
-    unserved,
-    not_ready,
-)
 
 # Of a workload's pods that differ, this many are explained.
 _MOST_PODS = 8
@@ -61,11 +25,11 @@ _MOST_PODS = 8
 
 class Diagnoser:
     def __init__(self, state: Simulation) -> None:
-        self.state, self.lives = state, state.histories
+        self.state = state
         # Each lead is followed once, which also ends the circle of a deadlock.
         self._followed: set[UpstreamCause] = set()
 
-    def resolve(self, steps: Iterable[Diagnosis | UpstreamCause]) -> Iterator[Diagnosis]:
+    def resolve(self, steps: Iterable[Step]) -> Iterator[Diagnosis]:
         for step in steps:
             if isinstance(step, Diagnosis):
                 yield step
@@ -76,29 +40,33 @@ class Diagnoser:
     def pod(self, history: PodHistory) -> Steps:
         pod = history.pod
         if history.gone or not pod.active:
-            ended = [] if pod.status.phase == "Succeeded" and not history.was_removed else self._first(ENDED, history)
-            yield from ended or (self._first(FAILING, history) if pod.status.phase == "Failed" else ())
+            ended = (
+                []
+                if pod.status.phase == "Succeeded" and not history.was_removed
+                else explain(About.ENDED, self.state, history)
+            )
+            yield from ended or (explain(About.FAILING, self.state, history) if pod.status.phase == "Failed" else ())
         elif not pod.spec.node_name:
-            yield from self._first(UNBOUND, history)
+            yield from explain(About.UNBOUND, self.state, history)
         else:
             if self.state.needs(Node) and history.node is None:
                 self.state.note_unseen(f"nodes: {history.node_name} is not among those read; see `kubectl get nodes`")
-            yield from self._first(MISPLACED, history)
+            yield from explain(About.MISPLACED, self.state, history)
             if not (history.node and self.state.taints.is_dead(history.node)):
-                yield from self._first(FAILING, history)
+                yield from explain(About.FAILING, self.state, history)
 
     def workload(self, workload: Workload, *, asked: bool = True, past: bool = True) -> Steps:
         """`asked` is false where nobody has named it. `past` includes its pods that have ended."""
         state = self.state
         pods = workload.all_pods if past else workload.pods
-        steps = list(shortfall(state, workload))
+        steps = explain(About.WORKLOAD, state, workload)
         if asked:
             steps += self.pods(pods)
         else:
             # What a ready pod may lack is reported for the workload that should provide it.
             steps += self.pods(pod for pod in pods if not pod.ready)
             steps += self.placement(pod for pod in pods if pod.ready)
-        steps += self.removed(self.lives.removed.get(workload.ref, []) if past else [])
+        steps += self.removed(self.state.histories.removed.get(workload.ref, []) if past else [])
         if workload.is_daemon_set and state.needs(Node):
             yield from gaps(state, workload, asked=asked, explained=bool(steps))
             spec = daemon_spec(workload)
@@ -110,7 +78,7 @@ class Diagnoser:
     def pods(self, pods: Iterable[Pod]) -> Steps:
         """One of each kind stands for the pods that are in the same state."""
         for alike in self.alike(pods):
-            history = self.lives.of(alike[0])
+            history = self.state.histories.of(alike[0])
             steps = [step for step in self.pod(history) if isinstance(step, UpstreamCause) or step.severity != "info"]
             yield from _noting(steps, history, [pod.name for pod in alike[1:]])
 
@@ -118,19 +86,19 @@ class Diagnoser:
         """Only whether they can stay where they are, and should."""
         exposed = (pod for pod in pods if (node := self.state.node(pod.spec.node_name)) and node.scheduling_taints)
         for alike in self.alike(exposed):
-            history = self.lives.of(alike[0])
-            yield from _noting(self._first(MISPLACED, history), history, [pod.name for pod in alike[1:]])
+            history = self.state.histories.of(alike[0])
+            yield from _noting(explain(About.MISPLACED, self.state, history), history, [pod.name for pod in alike[1:]])
 
-    def removed(self, lives: list[PodHistory]) -> Steps:
+    def removed(self, histories: list[PodHistory]) -> Steps:
         """The latest of the pods that are gone stands for the rest."""
-        if lives:
-            others = [history.pod.name for history in lives[1:]]
-            yield from _noting(self.pod(lives[0]), lives[0], others, "removed before it")
+        if histories:
+            others = [history.pod.name for history in histories[1:]]
+            yield from _noting(self.pod(histories[0]), histories[0], others, "removed before it")
 
-    def unfit_nodes(self) -> Iterator[Diagnosis]:
+    def unfit_nodes(self, nodes: Iterable[Node]) -> Iterator[Diagnosis]:
         """One node stands for those with the same taints and conditions."""
         alike: dict[object, list[Node]] = defaultdict(list)
-        for node in self.state.index.nodes:
+        for node in nodes:
             states = tuple((each.type, each.status, each.reason) for each in node.status.conditions)
             alike[node.scheduling_taints, states].append(node)
         for first, *others in alike.values():
@@ -164,17 +132,11 @@ class Diagnoser:
             claims,
         )
 
-    def _first(self, causes: Iterable[Cause], history: PodHistory) -> list[Diagnosis | UpstreamCause]:
-        for cause in causes:
-            if steps := list(cause(self.state, history)):
-                return steps
-        return []
-
     def _follow(self, lead: UpstreamCause) -> Steps:
         state = self.state
         if lead.ref.kind == "Node":
             if node := state.node(lead.ref.name):
-                yield from node_health(state, node)
+                yield from explain(About.NODE, state, node)
             return
         workload = state.snapshot.workloads[lead.ref]
         if not lead.node:
@@ -185,14 +147,12 @@ class Diagnoser:
         if found and not state.lingering(workload, found):
             yield from gaps(state, workload, here)
         elif pod := state.pod_on(workload, lead.node):
-            yield from self.pod(self.lives.of(pod))
+            yield from self.pod(self.state.histories.of(pod))
         else:
-            yield from list(not_selected(state, workload, here, "error")) or shortfall(state, workload)
+            yield from list(not_selected(state, workload, here, "error")) or explain(About.WORKLOAD, state, workload)
 
 
-def _noting(
-    steps: Iterable[Diagnosis | UpstreamCause], history: PodHistory, others: list[str], how: str = "in the same state"
-) -> Steps:
+def _noting(steps: Iterable[Step], history: PodHistory, others: list[str], how: str = "in the same state") -> Steps:
     for step in steps:
         if others and isinstance(step, Diagnosis) and step.subject == history.subject:
             step = replace(step, evidence=(*step.evidence, f"{count(len(others), 'other pod')} {how}: {some(others)}"))

@@ -3,6 +3,7 @@
 import re
 
 from tolerate.checks.node_health import PRESSURES
+from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import follows, kubectl, may_tolerate, tolerate
 from tolerate.checks.timers import timers_on
 from tolerate.cluster.events import clock, latest, quote, timeline
@@ -23,6 +24,7 @@ _REFUSALS = re.compile(r"OutOf.+|NodeAffinity|NodePorts|Taint\w*|UnexpectedAdmis
 _DISK_PRESSURE = Taint("node.kubernetes.io/disk-pressure", "", NO_SCHEDULE)
 
 
+@cause("evicted-by-kubelet", about=About.ENDED, rank=10)
 def kubelet_eviction(state: Simulation, history: PodHistory) -> Steps:
     status, event = history.pod.status, latest(history.events, "Evicted")
     if history.evictor is not Evictor.KUBELET:
@@ -52,6 +54,7 @@ def kubelet_eviction(state: Simulation, history: PodHistory) -> Steps:
     )
 
 
+@cause("refused-by-kubelet", about=About.ENDED, rank=15)
 def kubelet_refusal(state: Simulation, history: PodHistory) -> Steps:
     status, workload = history.pod.status, history.workload
     if not _REFUSALS.fullmatch(status.reason):
@@ -83,6 +86,7 @@ def kubelet_refusal(state: Simulation, history: PodHistory) -> Steps:
     )
 
 
+@cause("preempted", about=About.ENDED, rank=20)
 def preemption(state: Simulation, history: PodHistory) -> Steps:
     event = latest(history.events, "Preempted", "Preempting")
     if history.evictor is not Evictor.PREEMPTION:
@@ -117,6 +121,7 @@ def _names(event: Event, pod: Pod) -> bool:
     return bool(uid and uid in said) or f"{pod.namespace}/{pod.name} " in said
 
 
+@cause("drained", about=About.ENDED, rank=25)
 def drain(state: Simulation, history: PodHistory) -> Steps:
     if history.evictor is Evictor.EVICTION_API:
         yield _drained(state, history, "proven")
@@ -150,6 +155,7 @@ def _drained(state: Simulation, history: PodHistory, certainty: Certainty) -> Di
     )
 
 
+@cause("node-shut-down", about=About.ENDED, rank=30)
 def node_lost(state: Simulation, history: PodHistory) -> Steps:
     status = history.pod.status
     if history.evictor is Evictor.NODE_LOSS:
@@ -165,6 +171,21 @@ def node_lost(state: Simulation, history: PodHistory) -> Steps:
         )
 
 
+@cause("evicted-by-device-taint", about=About.ENDED, rank=35)
+def device_taint(state: Simulation, history: PodHistory) -> Steps:
+    if history.evictor is Evictor.DEVICE_TAINT:
+        text = "Find the taint in a DeviceTaintRule or a ResourceSlice. Repair the device, or tolerate it in the claim."
+        yield Diagnosis(
+            code="evicted-by-device-taint",
+            severity="warning" if history.gone else "error",
+            subject=history.subject,
+            message=f"Evicted from {history.node_name} by a NoExecute taint on its device, not on the node.",
+            evidence=timeline((history.deleted_at, "deleted")) + history.eviction_record,
+            remedy=Remedy("review", history.owner, f"{text} A pod's tolerations do not apply to devices."),
+        )
+
+
+@cause("deleted", "drained", "stuck-terminating", about=About.ENDED, rank=90)
 def deletion(state: Simulation, history: PodHistory) -> Steps:
     """What is left when nothing else accounts for it."""
     deadline, node = history.pod.metadata.deletion_timestamp, history.node

@@ -1,15 +1,15 @@
 """A pod that a NoExecute taint evicted. Kubernetes records that, but never which taint."""
 
-import re
 from datetime import timedelta
 
+from tolerate.checks.near_misses import NEAR_MISSES
+from tolerate.checks.registry import About, cause
 from tolerate.checks.stale_timer import SLACK, stale_timer
 from tolerate.checks.timers import Timer, cure, explain_timer, moments, timer_for, timers_on
 from tolerate.cluster.events import latest, quote, timeline
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.base import Ref, condition
 from tolerate.kube.events import GUARD_REASON
-from tolerate.kube.messages import understood
 from tolerate.kube.nodes import Node
 from tolerate.kube.taints import NO_EXECUTE, NOT_READY, UNREACHABLE, Taint
 from tolerate.kube.wording import some
@@ -20,15 +20,18 @@ from tolerate.results.diagnoses import Certainty, Diagnosis, Steps, UpstreamCaus
 from tolerate.results.findings import Remedy
 from tolerate.simulate.simulation import Simulation
 
-_RECORDED = re.compile(r"Taint ([^\s=:]+)(?:=([^\s:]*))?:(\w+) on node \S+ evicted this pod")
 _JUST_BORN = timedelta(minutes=5)
 
 
+@cause(
+    *("evicted-by-taint", "evicted-by-unknown-taint", "eviction-loop", "stale-eviction-timer", "runaway-scale-up"),
+    *NEAR_MISSES,
+    about=About.ENDED,
+)
 def evicted(state: Simulation, history: PodHistory) -> Steps:
-    guard = latest(history.events, GUARD_REASON)
-    if guard and (found := _RECORDED.match(understood(guard.message))):
-        taint = Taint(found[1], found[2] or "", found[3])
-        yield from _by(state, history, timer_for(history, taint) or Timer(taint, None, 0), "proven", quote(guard))
+    if taint := history.recorded_taint:
+        record = quote(latest(history.events, GUARD_REASON))
+        yield from _by(state, history, timer_for(history, taint) or Timer(taint, None, 0), "proven", record)
     elif timer := _still_there(history):
         alone = len(timers_on(history)) == 1 and history.workload is not None
         yield from _by(state, history, timer, "proven" if history.evicted_by_taint and alone else "inferred")
@@ -110,17 +113,11 @@ def _by(
         message=message,
         evidence=timeline(*moments(history, timer), (history.deleted_at, "deleted"))
         + more
-        + _record(history)
+        + history.eviction_record
         + _heir(history),
         remedy=cure(state, history, timer),
     )
     yield from explain_timer(state, history, timer, plain)
-
-
-def _record(history: PodHistory) -> tuple[str, ...]:
-    if history.pod.disruption.reason == "DeletionByTaintManager":
-        return ("its DisruptionTarget condition says DeletionByTaintManager",)
-    return quote(history.marked)
 
 
 def _heir(history: PodHistory) -> tuple[str, ...]:
@@ -139,9 +136,10 @@ def _suspects(state: Simulation, history: PodHistory) -> list[Taint]:
 
 
 def _by_unknown_taint(state: Simulation, history: PodHistory) -> Diagnosis:
-    evidence = timeline(
-        (history.bound_at, f"scheduled to {history.node_name}"), (history.deleted_at, "deleted")
-    ) + _record(history)
+    evidence = (
+        timeline((history.bound_at, f"scheduled to {history.node_name}"), (history.deleted_at, "deleted"))
+        + history.eviction_record
+    )
     if history.node:
         whereabouts = "no taint that the node has now accounts for it, so that taint has gone"
     elif history.pod.spec.node_name and state.needs(Node):

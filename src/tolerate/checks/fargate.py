@@ -2,6 +2,7 @@
 
 from tolerate.checks import autoscaler
 from tolerate.checks.obstacles import said_of
+from tolerate.checks.registry import About, cause
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.platforms.eks import COMPUTE_TYPE, is_fargate
 from tolerate.platforms.karpenter import NodePool
@@ -11,6 +12,7 @@ from tolerate.results.findings import Remedy
 from tolerate.simulate.simulation import Simulation
 
 
+@cause("daemonset-on-fargate", "pending-on-fargate", about=About.UNBOUND, rank=10)
 def fargate(state: Simulation, history: PodHistory) -> Steps:
     pod, nodes = history.pod, state.index.nodes
     chosen = state.index.members(state.index.selected(pod.spec)) if history.is_daemon else []

@@ -31,8 +31,8 @@ def healthy_pod(state: Simulation, history: PodHistory) -> Diagnosis:
     return _fine(history.subject, f"it {summary}", [*_why_here(history), *_elsewhere(state, history)])
 
 
-def healthy_workload(state: Simulation, workload: Workload, lives: list[PodHistory]) -> Diagnosis:
-    notes = {note: None for history in lives for note in (*_why_here(history), *_elsewhere(state, history))}
+def healthy_workload(state: Simulation, workload: Workload, histories: list[PodHistory]) -> Diagnosis:
+    notes = {note: None for history in histories for note in (*_why_here(history), *_elsewhere(state, history))}
     nodes = sorted({pod.spec.node_name for pod in workload.pods})
     summary = (
         f"it has {count(len(workload.pods), 'ready pod')}, on {some(nodes)}" if nodes else "it wants no pod just now"
@@ -40,9 +40,9 @@ def healthy_workload(state: Simulation, workload: Workload, lives: list[PodHisto
     return _fine(str(workload.ref), summary, list(notes)[:8])
 
 
-def healthy_node(node: Node, lives: list[PodHistory]) -> Diagnosis:
+def healthy_node(node: Node, histories: list[PodHistory]) -> Diagnosis:
     notes = [f"{taint} {_EFFECTS.get(taint.effect, 'has no known effect')}" for taint in node.taints]
-    notes += [f"{history.subject}: {note}" for history in lives for note in _why_here(history)][:8]
+    notes += [f"{history.subject}: {note}" for history in histories for note in _why_here(history)][:8]
     return _fine(str(node.ref), f"it is ready, with {count(len(node.taints), 'taint')}", notes)
 
 

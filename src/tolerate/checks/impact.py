@@ -4,31 +4,32 @@ from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 
+from msgspec.structs import replace
+
 from tolerate.checks.impact_remedies import remedy_for
 from tolerate.checks.registry import On, check
 from tolerate.kube.nodes import Node
 from tolerate.kube.taints import NO_SCHEDULE
 from tolerate.kube.wording import count, some, when
-from tolerate.platforms.locks import LOCKS
+from tolerate.platforms.locks import LOCKS, platform_of
 from tolerate.platforms.roles import AUTOSCALER, WEBHOOK_BACKEND
 from tolerate.results.findings import Finding, Remedy, Severity
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import first_match
+from tolerate.simulate.change import change_for
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.replacements import spell_reasons
-from tolerate.simulate.simulation import Simulation
+from tolerate.simulate.simulation import Simulation, simulate
+
+_OUTCOMES = ("workload-down", "workload-degraded", "workload-fragile", "workload-moves", "eviction-loop")
+IMPACT_CODES = (*_OUTCOMES, "no-ready-pod", "would-be-evicted", "would-be-kept-off")
 
 
-@check(
-    *("workload-down", "workload-degraded", "workload-fragile", "workload-moves", "no-ready-pod", "eviction-loop"),
-    *("would-be-evicted", "would-be-kept-off", "autoscaler-may-help"),
-    on=On.ANY_CHANGE,
-    rank=20,
-)
+@check(*IMPACT_CODES, "autoscaler-may-help", on=On.ANY_CHANGE, rank=20)
 def workload_impacts(after: Simulation) -> Iterator[Finding]:
     describe = ImpactFindings(after)
-    for workload in after.by_stage(after.before.snapshot.workloads.values()):
-        yield from describe.of(after.impacts[workload.ref])
+    for impact in after.reported:
+        yield from describe.of(impact)
     yield from describe.autoscaler()
 
 
@@ -84,7 +85,7 @@ class ImpactFindings:
         impacts = self._after.impacts.values()
         if self._change.added or not any(impact.failures for impact in impacts):
             return
-        for impact in impacts:
+        for impact in self._after.reported:
             if impact.role is AUTOSCALER and impact.outcome != "down":
                 yield Finding(
                     code="autoscaler-may-help",
@@ -178,3 +179,20 @@ class ImpactFindings:
         for pod, after in impact.evictions:
             by_delay[after].append(f"{pod.name} on {pod.spec.node_name}")
         return [f"evicted {when(after)}: {some(sorted(pods), 2)}" for after, pods in sorted(by_delay.items())]
+
+
+@check("exposed-to-lock", on=On.NO_CHANGE, rank=10)
+def lock_exposure(state: Simulation) -> Iterator[Finding]:
+    for taint, lock in LOCKS.items():
+        if not state.lockable[taint] and taint not in state.index.taints:
+            continue
+        locked = simulate(state.before, change_for(state.snapshot, [taint]))
+        describe = ImpactFindings(locked)
+        for impact in locked.reported:
+            for finding in describe.of(impact) if locked.is_system(impact.workload) else ():
+                if finding.severity == "error":
+                    opening = f"When {lock.job}s lock {platform_of(lock)}'s compute nodes with {taint}"
+                    remedy = Remedy("tolerate", finding.subject, "Tolerate the lock.", locked.change.command("fix"))
+                    yield replace(
+                        finding, code="exposed-to-lock", message=f"{opening}: {finding.message}", remedy=remedy
+                    )

@@ -22,6 +22,10 @@ _RENAMED = {
 }
 
 
+_SLIPS = ("wrong-effect", "wrong-value", "wrong-case", "no-value", "misspelt-key", "retired-key", "shadowed")
+NEAR_MISSES = tuple(f"toleration-{slip}" for slip in _SLIPS)
+
+
 class NearMiss(NamedTuple):
     code: str
     # Completes a sentence about the workload.

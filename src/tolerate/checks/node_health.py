@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
+from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import kubectl
 from tolerate.cluster.events import clock, latest, quote, timeline
 from tolerate.kube.base import condition
+from tolerate.kube.budgets import PodDisruptionBudget
 from tolerate.kube.messages import understood
 from tolerate.kube.nodes import Node
 from tolerate.kube.taints import (
@@ -31,6 +33,11 @@ _START_UP_SECONDS = 120
 _SCALE_DOWN_SECONDS = 1800
 
 
+@cause(
+    *("node-down", "node-without-network", "start-up-taint-stuck", "node-pressure", "node-draining"),
+    reads=(PodDisruptionBudget,),
+    about=About.NODE,
+)
 def node_health(state: Simulation, node: Node) -> Steps:
     if state.taints.is_dead(node):
         yield _dead(state, node)

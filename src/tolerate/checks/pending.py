@@ -6,8 +6,10 @@ from tolerate.checks import autoscaler
 from tolerate.checks.devices import missing_device
 from tolerate.checks.insufficient_resources import no_room
 from tolerate.checks.labels import unmatched
+from tolerate.checks.near_misses import NEAR_MISSES
 from tolerate.checks.obstacles import SELECTING, Obstacles, said_of
 from tolerate.checks.pending_taints import barred
+from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import kubectl
 from tolerate.checks.volumes import out_of_reach
 from tolerate.cluster.pod_history import PodHistory
@@ -17,6 +19,7 @@ from tolerate.results.findings import Remedy
 from tolerate.simulate.simulation import Simulation
 
 
+@cause("pending-not-considered", about=About.UNBOUND, rank=20)
 def not_for_the_scheduler(state: Simulation, history: PodHistory) -> Steps:
     spec = history.pod.spec
     if spec.scheduling_gates:
@@ -38,6 +41,14 @@ def not_for_the_scheduler(state: Simulation, history: PodHistory) -> Steps:
     )
 
 
+@cause(
+    *("pending-on-taint", "pending-on-unfit-nodes", "pending-on-selector", "pending-no-room", "pending-no-device"),
+    *("pending-on-volume-zone", "pending-on-pool-taint", "pending-on-launch", "pending-no-nodes"),
+    *("pending-unexplained", "autoscaler-stranded", "autoscaler-dns-deadlock"),
+    *NEAR_MISSES,
+    about=About.UNBOUND,
+    rank=90,
+)
 def pending(state: Simulation, history: PodHistory) -> Steps:
     if not state.index.nodes:
         yield from _without_nodes(state, history)

@@ -1,4 +1,4 @@
-"""Faults in a workload that do no harm yet."""
+"""The audit: what is wrong now, and the faults in a workload that do no harm yet."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from tolerate.checks.registry import On, check
 from tolerate.checks.remedies import may_tolerate, tolerate
 from tolerate.checks.webhooks import not_created
 from tolerate.checks.wildcard_toleration import narrow
+from tolerate.cluster.owners import is_unfinished, record_of
 from tolerate.kube.pods import Pod
 from tolerate.kube.taints import CORDON, NO_EXECUTE, PREFER_NO_SCHEDULE, UNREACHABLE, Taint
 from tolerate.kube.wording import some
@@ -26,12 +27,12 @@ _BLANKET_HARMS = {
 }
 
 
-@check(on=On.NO_CHANGE, rank=20)
+@check("blanket-toleration", "nowhere-to-restart", on=On.NO_CHANGE, rank=20, diagnoses=True)
 def present_faults(state: Simulation) -> Iterator[Finding]:
     """Nodes that are out of order, then each workload's faults, by the causes that `why` knows."""
     diagnoser = Diagnoser(state)
     if state.namespace is None:
-        yield from (finding for finding in diagnoser.unfit_nodes() if finding.severity == "error")
+        yield from (finding for finding in diagnoser.unfit_nodes(state.index.nodes) if finding.severity == "error")
     for workload in state.by_stage(each for ref, each in state.snapshot.workloads.items() if state.is_reported(ref)):
         yield from _risks(diagnoser, workload)
 
@@ -114,3 +115,17 @@ def nowhere_to_restart(state: Simulation, workload: Workload) -> Iterator[Diagno
         evidence=tuple(f"no place: {reason}" for reason in spell_reasons(impact.failures)),
         remedy=remedy,
     )
+
+
+@check("change-unfinished", rank=55)
+def unfinished_changes(after: Simulation) -> Iterator[Finding]:
+    for workload in filter(is_unfinished, (impact.workload for impact in after.reported)):
+        frozen, ref = record_of(workload).frozen, str(workload.ref)
+        effect = "its rollouts are still held" if frozen else "its owner's next server-side apply may conflict"
+        yield Finding(
+            code="change-unfinished",
+            severity="error" if frozen else "warning",
+            subject=ref,
+            message=f"A change by tolerate was cut short, and {effect}.",
+            remedy=Remedy("finish", ref, "Run `tolerate fix` or `tolerate undo` again; either finishes it."),
+        )

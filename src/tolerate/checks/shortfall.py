@@ -1,5 +1,6 @@
 """A workload with fewer pods than it should have, so that there is no pod to ask about."""
 
+from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import kubectl
 from tolerate.checks.webhooks import not_created
 from tolerate.kube.base import condition
@@ -13,6 +14,10 @@ from tolerate.scheduler.admission import daemon_spec
 from tolerate.simulate.simulation import Simulation
 
 
+@cause(
+    *("pods-missing", "creation-refused", "webhook-blocks-pods", "webhook-deadlock", "webhook-timeouts"),
+    about=About.WORKLOAD,
+)
 def shortfall(state: Simulation, workload: Workload) -> Steps:
     controller = workload.controller
     if controller is None:

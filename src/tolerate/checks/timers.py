@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tolerate.checks.near_misses import near_miss
+from tolerate.checks.near_misses import NEAR_MISSES, near_miss
 from tolerate.checks.node_health import added_at
+from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import follows, may_tolerate, tolerate
 from tolerate.cluster.events import timeline
 from tolerate.cluster.pod_history import PodHistory
@@ -57,6 +58,7 @@ def timers_on(history: PodHistory) -> list[Timer]:
     return sorted(filter(None, found), key=lambda timer: timer.seconds)
 
 
+@cause("eviction-timer-running", "eviction-loop", *NEAR_MISSES, about=About.MISPLACED, rank=20)
 def timer_running(state: Simulation, history: PodHistory) -> Steps:
     if history.pod.mirror or not history.node or not (timers := timers_on(history)):
         return

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from tolerate.cluster.state import ClusterState
 from tolerate.kube.labels import OS
 from tolerate.kube.nodes import Node
 from tolerate.kube.pods import Pod
@@ -30,7 +31,7 @@ def left_out(state: Simulation, workload: Workload, among: NodeSet = EVERYWHERE)
 
 
 @lru_cache(maxsize=256)
-def abandoned(state: Simulation, workload: Workload) -> NodeSet:
+def abandoned(state: ClusterState, workload: Workload) -> NodeSet:
     """The nodes that it does not select, and on which nothing else does its work."""
     role = state.roles.get(workload.ref)
     if role not in (POD_NETWORK, SERVICE_ROUTING):
@@ -53,13 +54,13 @@ def abandoned(state: Simulation, workload: Workload) -> NodeSet:
     return state.index.named(node.name for node in state.index.members(bare) if not _has_static_proxy(state, node))
 
 
-def _starts_no_pod(state: Simulation, node: Node) -> bool:
+def _starts_no_pod(state: ClusterState, node: Node) -> bool:
     pods = (pod for pod in state.snapshot.pods_on.get(node.name, ()) if pod.active and not pod.spec.host_network)
     phases = {pod.status.phase for pod in pods}
     return "Running" not in phases and ("Pending" in phases or not node.ready)
 
 
-def _has_static_proxy(state: Simulation, node: Node) -> bool:
+def _has_static_proxy(state: ClusterState, node: Node) -> bool:
     return any(pod.name.startswith("kube-proxy") and pod.mirror for pod in state.snapshot.pods_on.get(node.name, ()))
 
 

@@ -3,6 +3,7 @@
 import re
 
 from tolerate.checks.obstacles import Obstacles, said_of
+from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import follows, kubectl
 from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
@@ -24,6 +25,7 @@ _BLAMES_CLAIM = re.compile(
 )
 
 
+@cause("pending-on-claim", about=About.UNBOUND, rank=30)
 def unbound_claim(state: Simulation, history: PodHistory) -> Steps:
     pod, said = history.pod, said_of(history)
     blamed = any(map(_BLAMES_CLAIM.search, said))
@@ -122,6 +124,7 @@ def _unlabelled(state: Simulation, history: PodHistory, volume: PersistentVolume
     return None
 
 
+@cause("volume-attached-elsewhere", about=About.FAILING, rank=40)
 def attached_elsewhere(state: Simulation, history: PodHistory) -> Steps:
     pod, event = history.pod, latest(history.events, "FailedAttachVolume")
     if pod.status.phase != "Pending" or not (event and "Multi-Attach" in understood(event.message)):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import kubectl
 from tolerate.cluster.events import LONG_AGO, latest
 from tolerate.cluster.pod_history import PodHistory
@@ -59,6 +60,7 @@ def not_created(state: Simulation, workload: Workload) -> Steps:
         )
 
 
+@cause("webhook-blocks-pods", "webhook-deadlock", about=About.FAILING, rank=30)
 def calls_dead_webhook(state: Simulation, history: PodHistory) -> Steps:
     """A pod that fails because its own writes are refused."""
     named = None if history.pod.ready else CALL_FAILED.search(history.complaints)

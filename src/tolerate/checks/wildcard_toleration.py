@@ -1,6 +1,7 @@
 """A toleration so wide that it holds a pod on a node that is dead or being drained."""
 
 from tolerate.checks.node_health import added_at
+from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import follows
 from tolerate.checks.timers import timers_on
 from tolerate.cluster.events import timeline
@@ -13,6 +14,7 @@ from tolerate.scheduler.matching import first_match
 from tolerate.simulate.simulation import Simulation
 
 
+@cause("held-on-dead-node", "held-on-draining-node", about=About.MISPLACED, rank=10)
 def held(state: Simulation, history: PodHistory) -> Steps:
     node, pod = history.node, history.pod
     if node is None or history.is_daemon or pod.mirror or timers_on(history):
@@ -55,6 +57,7 @@ def held(state: Simulation, history: PodHistory) -> Steps:
             return
 
 
+@cause("placed-too-early", about=About.MISPLACED, rank=40)
 def too_early(state: Simulation, history: PodHistory) -> Steps:
     """A start-up taint holds pods back until the node can serve them, unless they tolerate it."""
     node, workload = history.node, history.workload
@@ -87,6 +90,7 @@ def too_early(state: Simulation, history: PodHistory) -> Steps:
             return
 
 
+@cause("on-dead-node", about=About.MISPLACED, rank=30)
 def on_dead_node(state: Simulation, history: PodHistory) -> Steps:
     """No timer runs: it is a DaemonSet's or static pod, or the node has no NoExecute taint."""
     if history.node and state.taints.is_dead(history.node):

@@ -4,8 +4,8 @@ from functools import partial
 import click
 
 from tolerate.api.probes import probe, skipped_probes
-from tolerate.api.verify import verify
-from tolerate.checks.endpoints import Endpoints
+from tolerate.api.verify import VERIFY_KINDS, verify
+from tolerate.checks.availability import needs_slices
 from tolerate.cli.fleet import Fleet, fleet_options
 from tolerate.cli.options import group, node_options, taints_argument
 from tolerate.cli.output import Output, output_options
@@ -14,7 +14,6 @@ from tolerate.cli.source import Source
 from tolerate.clients.pod_exec import run_in_pod
 from tolerate.kube.errors import InputError
 from tolerate.kube.events import Event
-from tolerate.kube.kinds import IMPACT_KINDS
 from tolerate.kube.pods import Pod
 from tolerate.kube.services import EndpointSlice
 from tolerate.kube.snapshot import Snapshot
@@ -92,12 +91,12 @@ def command(
 
 def _read(source: Source) -> Snapshot:
     """Events and EndpointSlices are many, so only those that a check needs are asked for."""
-    snapshot = source.read(IMPACT_KINDS, from_files=(Event, EndpointSlice))
+    snapshot = source.read(VERIFY_KINDS, from_files=(Event, EndpointSlice))
     if source.files:
         return snapshot
     from tolerate.sources.cluster import Listing, with_listings
     from tolerate.sources.history import with_history
 
     snapshot = with_history(source.api, snapshot, None)
-    listings: list[Listing] = [(EndpointSlice, "", "")] if Endpoints(snapshot).need_slices() else []
+    listings: list[Listing] = [(EndpointSlice, "", "")] if needs_slices(snapshot) else []
     return with_listings(source.api, snapshot, listings) if listings else snapshot

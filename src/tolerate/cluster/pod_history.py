@@ -18,7 +18,7 @@ from tolerate.kube.messages import understood
 from tolerate.kube.nodes import Node
 from tolerate.kube.pods import Pod, PodSpec
 from tolerate.kube.snapshot import Snapshot
-from tolerate.kube.taints import CORDON
+from tolerate.kube.taints import CORDON, Taint
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import TaintClass
 from tolerate.scheduler.admission import new_pod
@@ -29,7 +29,9 @@ REMOVALS = (GUARD_REASON, "Evicted", "Preempted", "Preempting", "ScaleDown")
 DRAINS = ("NodeNotSchedulable", "DisruptionTerminating", "ScaleDown", "SpotInterrupted", "CordonAndDrain")
 _DRAIN_TIME = timedelta(minutes=30)
 _ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
+_RECORDED = re.compile(r"Taint ([^\s=:]+)(?:=([^\s:]*))?:(\w+) on node \S+ evicted this pod")
 _BY_KUBELET = re.compile(r"low on resource|node had condition|ephemeral|emptydir|exceed", re.I)
+_BY_DEVICE_TAINT = "DeviceTaintManagerEviction"
 _NODE_ENDS = ("Terminated", "Shutdown", "NodeShutdown", "NodeLost")
 
 
@@ -73,7 +75,20 @@ class PodHistory:
     @cached_property
     def marked(self) -> Event | None:
         """The taint controller's record that it deleted the pod."""
-        return next((event for event in reversed(self.events) if _is_marking(event)), None)
+        return next((event for event in reversed(self.events) if _is_marking(event, ("TaintManagerEviction",))), None)
+
+    @property
+    def recorded_taint(self) -> Taint | None:
+        """The taint that the guard saw evict it."""
+        event = latest(self.events, GUARD_REASON)
+        found = event and _RECORDED.match(understood(event.message))
+        return Taint(found[1], found[2] or "", found[3]) if found else None
+
+    @property
+    def eviction_record(self) -> tuple[str, ...]:
+        if reason := self.pod.disruption.reason:
+            return (f"its DisruptionTarget condition says {reason}",)
+        return quote(self.marked or self.removal)
 
     @property
     def evicted_by_taint(self) -> bool:
@@ -98,19 +113,19 @@ class PodHistory:
             or status.reason == "Preempting"
         ):
             return Evictor.PREEMPTION
+        if mark == "DeletionByDeviceTaintManager" or (self.removal and self.removal.reason == _BY_DEVICE_TAINT):
+            return Evictor.DEVICE_TAINT
         if mark == "EvictionByEvictionAPI" or (self.removal and not self.evicted_by_taint):
             return Evictor.EVICTION_API
         if status.reason in _NODE_ENDS or mark in ("DeletionByPodGC", "TerminationByKubelet"):
             return Evictor.NODE_LOSS
-        if mark == "DeletionByDeviceTaintManager" or latest(self.events, "DeviceTaintManagerEviction"):
-            return Evictor.DEVICE_TAINT
         return Evictor.TAINT if self.evicted_by_taint or status.reason == "TaintToleration" else None
 
     @property
     def evicted_by(self) -> str:
         """Its evictor in words, by name where an Event gives one."""
-        if self.evictor is Evictor.TAINT and (guard := latest(self.events, GUARD_REASON)):
-            return f"the taint {understood(guard.message).removeprefix('Taint ').partition(' ')[0]}"
+        if self.evictor is Evictor.TAINT and self.recorded_taint:
+            return f"the taint {self.recorded_taint}"
         if self.evictor is Evictor.EVICTION_API and self.removal and self.removal.source.component:
             return f"an eviction request from {self.removal.source.component}"
         return str(self.evictor or "")
@@ -191,8 +206,8 @@ class PodHistories:
             removal = ref.kind == "Pod" and any(is_removal(event) or event.reason == "Killing" for event in events)
             if removal and (history := self.before(ref)) and (history.was_removed or self.signs_of_drain(history)):
                 found[history.workload.ref if history.workload else None].append(history)
-        for lives in found.values():
-            lives.sort(key=lambda history: history.deleted_at or LONG_AGO, reverse=True)
+        for histories in found.values():
+            histories.sort(key=lambda history: history.deleted_at or LONG_AGO, reverse=True)
         return dict(found)
 
     def signs_of_drain(self, history: PodHistory) -> tuple[str, ...]:
@@ -230,9 +245,9 @@ class PodHistories:
         }
 
 
-def _is_marking(event: Event) -> bool:
+def _is_marking(event: Event, reasons: tuple[str, ...] = ("TaintManagerEviction", _BY_DEVICE_TAINT)) -> bool:
     # The same reason is used for "Cancelling deletion".
-    return event.reason == "TaintManagerEviction" and event.message.startswith("Marking")
+    return event.reason in reasons and event.message.startswith("Marking")
 
 
 def is_removal(event: Event) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tolerate.kube.pods import Pod, PodSpec
 from tolerate.kube.services import (
+    EndpointSlice,
     MutatingWebhookConfiguration,
     Service,
     ServiceReference,
@@ -53,16 +54,22 @@ class Services:
         neighbours = self._by_namespace.get(service.namespace, ())
         return [workload for workload in neighbours if selector <= workload.template.metadata.labels.items()]
 
-    def is_down(self, reference: ServiceReference | None) -> bool:
-        """Whether it is known to have no ready pod. A URL, or a Service without a selector, cannot be judged."""
-        service = self.find(reference)
+    def answers(self, reference: ServiceReference | None) -> bool | None:
+        """Whether it has a ready endpoint. None for a URL, an ExternalName, or where what decides was not read."""
+        snapshot, service = self._snapshot, self.find(reference)
         if service is None:
-            return reference is not None and self._snapshot.saw(Service)
-        if not service.spec.selector or not self._snapshot.saw(Pod):
-            return False
+            return False if reference and snapshot.saw(Service) else None
         selector = service.spec.selector.items()
+        if service.spec.type == "ExternalName" or not snapshot.saw(Pod if selector else EndpointSlice):
+            return None
+        if not selector:
+            own = (service.namespace, service.name)
+            return any(each.ready for each in snapshot.all(EndpointSlice) if (each.namespace, each.service_name) == own)
         pods = (pod for workload in self._by_namespace.get(service.namespace, ()) for pod in workload.pods)
-        return not any(selector <= pod.labels.items() and pod.ready for pod in pods)
+        return any(selector <= pod.labels.items() and pod.ready for pod in pods)
+
+    def is_down(self, reference: ServiceReference | None) -> bool:
+        return self.answers(reference) is False
 
     def called_for(self, pod: Pod) -> Iterator[Hook]:
         """The webhooks that the creation of this pod is sent to, unless their match conditions spare it."""

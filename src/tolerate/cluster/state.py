@@ -62,6 +62,10 @@ class ClusterState:
         return NodeIndex(self.snapshot.nodes)
 
     @cached_property
+    def ready_nodes(self) -> NodeSet:
+        return self.index.named(node.name for node in self.index.nodes if node.ready)
+
+    @cached_property
     def scheduler(self) -> Survey:
         return Survey(self.snapshot, self.index)
 

@@ -30,7 +30,7 @@ def _check(check: Check) -> list[str]:
     opening = f"{check.status.upper():<8}{check.name:<19}"
     colour = _COLOURS.get(check.status)
     # A failure's detail is a list of workloads, which reads best one to a line.
-    parts = check.detail.split("; ") if check.status == "failed" else [check.detail]
+    parts = check.problems or [check.detail]
     openings = [opening, *[" " * len(opening)] * (len(parts) - 1)]
     return [line for part, first in zip(parts, openings, strict=True) for line in text.wrap(part, first, colour=colour)]
 

@@ -27,4 +27,5 @@ class UpstreamCause(NamedTuple):
     node: str = ""
 
 
-Steps = Iterator[Diagnosis | UpstreamCause]
+Step = Diagnosis | UpstreamCause
+Steps = Iterator[Step]

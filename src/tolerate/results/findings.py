@@ -29,11 +29,6 @@ class Finding(Value, frozen=True, kw_only=True):
     evidence: tuple[str, ...] = ()
     remedy: Remedy
 
-    def concerns(self, namespace: str | None) -> bool:
-        """What belongs to no namespace concerns them all."""
-        parts = self.subject.split("/")
-        return namespace is None or len(parts) != 3 or parts[1] == namespace
-
 
 class Report(Value, frozen=True, kw_only=True):
     version: int = 1

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from tolerate.kube.base import Ref
-from tolerate.results.findings import Finding, Report, Value
+from tolerate.results.findings import Report, Value
 
 Status = Literal["passed", "failed", "skipped"]
 
@@ -13,11 +13,8 @@ class Check(Value, frozen=True):
     name: str
     status: Status
     detail: str
-
-
-class Judged(NamedTuple):
-    check: Check
-    findings: tuple[Finding, ...] = ()
+    # What a failure's detail lists, one entry for each object.
+    problems: tuple[str, ...] = ()
 
 
 class PastEviction(Value, frozen=True):

@@ -66,6 +66,12 @@ class Simulation(ClusterState):
     def impacts(self) -> Mapping[Ref, WorkloadImpact]:
         return self._controllers.impacts
 
+    @cached_property
+    def reported(self) -> list[WorkloadImpact]:
+        """The impacts in the state's namespace, by stage."""
+        workloads = (each for ref, each in self._snapshot.workloads.items() if self.is_reported(ref))
+        return [self.impacts[workload.ref] for workload in self.by_stage(workloads)]
+
     @property
     def placement(self) -> Placement:
         return self._controllers.placement
