@@ -257,7 +257,7 @@ def test_chains(tells, story):
     tells(story)
 
 
-STATIC_PROXY = o.pod("sys/kube-proxy-new", node_name="new", annotations={"kubernetes.io/config.mirror": "1"})
+STATIC_PROXY = o.pod("sys/proxy", image="kube-proxy", node_name="new", annotations={"kubernetes.io/config.mirror": "1"})
 
 
 @pytest.mark.parametrize(

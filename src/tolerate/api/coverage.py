@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tolerate.checks.daemonset_coverage import daemon_findings
-from tolerate.checks.unselected import abandoned
+from tolerate.checks.daemonsets import abandoned, daemon_findings
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.controllers import DaemonSet
 from tolerate.kube.kinds import Kinds
@@ -30,7 +29,7 @@ def coverage(snapshot: Snapshot, change: NodeChange, namespace: str | None = Non
     state = simulate(ClusterState(snapshot), change)
     daemon_sets = [each for each in state.daemon_sets if namespace in (None, each.ref.namespace)]
     state.needs(Node, *([] if state.daemon_sets else [DaemonSet]))
-    selected = {each: state.index.selected(daemon_spec(each)) for each in daemon_sets}
+    selected = {each: state.selected(each) for each in daemon_sets}
     barred = {each: state.barriers(each) for each in daemon_sets}
     staying = {each: state.lingering(each, barred[each]) for each in daemon_sets}
     parts = partition(state.index.all, [*state.index.taints.values(), *selected.values(), *staying.values()])
@@ -59,7 +58,7 @@ def coverage(snapshot: Snapshot, change: NodeChange, namespace: str | None = Non
         gaps=tuple(found),
         unseen=state.unseen,
         findings=findings,
-        next_command=_next_command(change, findings, namespace),
+        next_command=_next_command(state, findings, namespace),
     )
 
 
@@ -114,9 +113,14 @@ def _verdict(state: Simulation, daemon_sets: list[Workload], with_gaps: int) -> 
     return verdict
 
 
-def _next_command(change: NodeChange, findings: tuple[Finding, ...], namespace: str | None) -> str | None:
+def _next_command(state: Simulation, findings: tuple[Finding, ...], namespace: str | None) -> str | None:
+    change = state.change
+    affected = {
+        str(each.ref)
+        for each in state.daemon_sets
+        if (state.barriers(each) | state.eviction_loops(each)).keys() & change.reach
+    }
     faults = [finding for finding in findings if finding.severity != "info"]
-    changed = [str(taint) for taint in change.taints]
-    if any(line.startswith(tuple(changed)) for finding in faults for line in finding.evidence):
+    if any(finding.subject in affected for finding in faults):
         return change.command("fix", *(("-n", namespace) if namespace else ()))
     return next(filter(None, (finding.remedy.command for finding in faults)), None)

@@ -16,9 +16,9 @@ from tolerate.checks.availability import (
     wanted_on,
     webhook_services,
 )
+from tolerate.checks.daemonsets import abandoned
 from tolerate.checks.impact import lock_exposure
 from tolerate.checks.registry import On, kinds_read, run
-from tolerate.checks.unselected import abandoned
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.base import Object

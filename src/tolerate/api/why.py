@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from tolerate.checks.daemonset_coverage import gaps
+from tolerate.checks.daemonsets import gaps, left_out, not_selected
 from tolerate.checks.diagnoser import Diagnoser
 from tolerate.checks.healthy import healthy_node, healthy_pod, healthy_workload
 from tolerate.checks.registry import kinds_read_by_causes
-from tolerate.checks.unselected import left_out, not_selected
 from tolerate.cluster.events import named_by
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.base import Ref

@@ -71,7 +71,7 @@ def shortage(after: Simulation, workload: Workload) -> str | None:
     if workload.is_daemon_set:
         nodes = _unserved(after, workload) & union(after.placement.reach.values())
         return f"is not Ready on {after.spell(nodes)}" if nodes else None
-    ready, wanted = _replicas(workload)
+    ready, wanted = replicas(workload)
     return f"has {ready:,} of {count(wanted, 'pod')} Ready" if ready < _needed(workload, wanted) else None
 
 
@@ -86,7 +86,7 @@ def _unserved(after: Simulation, daemon_set: Workload) -> NodeSet:
     return wanted_on(after, daemon_set) & ~after.index.named(pod.spec.node_name for pod in daemon_set.pods if pod.ready)
 
 
-def _replicas(workload: Workload) -> tuple[int, int]:
+def replicas(workload: Workload) -> tuple[int, int]:
     """How many of its pods are Ready, and how many should be. A Job's come and go, so none should."""
     ready = sum(pod.ready for pod in workload.pods)
     if isinstance(workload.controller, _REPLICATED):
@@ -194,7 +194,7 @@ def recent_evictions(after: Simulation) -> list[tuple[PodHistory, bool]]:
 def _gaps(after: Simulation, workload: Workload) -> set[str]:
     """The nodes where it should run and lacks a pod, and the empty name if it lacks one anywhere."""
     if not workload.is_daemon_set:
-        ready, wanted = _replicas(workload)
+        ready, wanted = replicas(workload)
         return {""} if ready < max(wanted, workload.is_bare) else set()
     nodes = after.index.names(_unserved(after, workload))
     return {"", *nodes} if nodes else set()

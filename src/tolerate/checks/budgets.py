@@ -17,7 +17,7 @@ Members = list[tuple[WorkloadImpact, Pod]]
 
 class Obstacle(NamedTuple):
     cause: str
-    cure: str
+    advice: str
     action: str = "relax-budget"
 
 
@@ -55,13 +55,15 @@ def _obstacle(spec: BudgetSpec, covered: Members, drained: Members) -> Obstacle 
     needed = _needed(spec, covered)
     needs = f"it needs {count(needed, 'ready pod')}"
     if (ready <= needed and ready_drained) or (ready < needed and spec.unhealthy_pod_eviction_policy != "AlwaysAllow"):
-        cure = "Add a replica" if ready == len(covered) else "Repair the pods that are not ready"
-        return Obstacle(f"{needs} and has {ready}, so it allows no eviction", f"{cure}, or loosen the budget for now.")
+        advice = "Add a replica" if ready == len(covered) else "Repair the pods that are not ready"
+        return Obstacle(
+            f"{needs} and has {ready}, so it allows no eviction", f"{advice}, or loosen the budget for now."
+        )
     # Each eviction is made up for before the next, except those whose replacement has no place.
     lost = min(sum(impact.stranded for impact in impacts), ready_drained)
     if lost and ready - lost < needed:
-        cure = "Give the replacements a place first. Loosening the budget would only let the outage happen."
-        return Obstacle(f"{needs}, and {ready - lost or 'none'} will have a place", cure, "add-nodes")
+        advice = "Give the replacements a place first. Loosening the budget would only let the outage happen."
+        return Obstacle(f"{needs}, and {ready - lost or 'none'} will have a place", advice, "add-nodes")
     return None
 
 
@@ -77,5 +79,5 @@ def _finding(budget: PodDisruptionBudget, drained: Members, obstacle: Obstacle) 
         subject=str(budget.ref),
         message=f"It will block the drain of {some(nodes)}: {obstacle.cause}.",
         evidence=(f"covers {some(sorted({str(impact.workload.ref) for impact, _ in drained}))}",),
-        remedy=Remedy(obstacle.action, str(budget.ref), obstacle.cure),
+        remedy=Remedy(obstacle.action, str(budget.ref), obstacle.advice),
     )

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from tolerate.checks.daemonsets import abandoned
 from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import follows, kubectl
-from tolerate.checks.unselected import abandoned
 from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.services import uses_cluster_dns
@@ -16,7 +16,6 @@ from tolerate.platforms import roles
 from tolerate.platforms.catalogue import Provides
 from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
 from tolerate.results.findings import Remedy
-from tolerate.scheduler.admission import daemon_spec
 from tolerate.scheduler.resources import port_on_host
 from tolerate.scheduler.volumes import claimed_volumes
 from tolerate.simulate.simulation import Simulation
@@ -91,7 +90,7 @@ def _is_absent(state: Simulation, history: PodHistory, provider: Workload) -> bo
 
 
 def _selects(state: Simulation, provider: Workload, history: PodHistory) -> bool:
-    return bool(state.index.selected(daemon_spec(provider)) & state.index.named([history.pod.spec.node_name]))
+    return bool(state.selected(provider) & state.index.named([history.pod.spec.node_name]))
 
 
 def _needs(state: Simulation, history: PodHistory) -> Iterator[Need]:

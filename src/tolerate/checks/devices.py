@@ -58,14 +58,14 @@ def _on(state: Simulation, history: PodHistory, node: Node, resource: str) -> St
     plugins = state.agents.with_role(DEVICE_PLUGIN)
     plugins = state.agents.serving(plugins, resource) or plugins
     here = state.index.named([node.name])
-    plugin = max(plugins, key=lambda each: state.index.selected(daemon_spec(each)) & here, default=None)
+    plugin = max(plugins, key=lambda each: state.selected(each) & here, default=None)
     pod = plugin and state.pod_on(plugin, node.name)
     if plugin is None:
         reason = "no device plugin was found"
         remedy = Remedy(
             "install", history.subject, f"Install the device plugin for {resource}, and add nodes that have it."
         )
-    elif not here & (_with_signs(state, resource) | _set_aside(state) | state.index.selected(daemon_spec(plugin))):
+    elif not here & (_with_signs(state, resource) | _set_aside(state) | state.selected(plugin)):
         reason = "none seems to have the device"
         remedy = Remedy(
             "add-nodes", history.owner, f"Add nodes that have {resource}, with the labels that {plugin.ref} selects."

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from tolerate.checks.daemonset_coverage import gaps
+from tolerate.checks.daemonsets import abandoned, gaps, not_selected
 from tolerate.checks.labels import label_agents
 from tolerate.checks.registry import About, explain
-from tolerate.checks.unselected import abandoned, not_selected
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.labels import ARCH
 from tolerate.kube.nodes import Node

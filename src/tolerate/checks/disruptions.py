@@ -12,7 +12,7 @@ from tolerate.kube.events import Event
 from tolerate.kube.messages import understood
 from tolerate.kube.pods import Pod
 from tolerate.kube.taints import NO_SCHEDULE, Taint
-from tolerate.platforms.catalogue import TaintClass
+from tolerate.platforms.catalogue import KEEP_ANNOTATIONS, TaintClass
 from tolerate.results.diagnoses import Certainty, Diagnosis, Steps, UpstreamCause
 from tolerate.results.findings import Remedy
 from tolerate.scheduler.matching import first_match
@@ -149,8 +149,8 @@ def _drained(state: Simulation, history: PodHistory, certainty: Certainty) -> Di
         remedy=Remedy(
             "add-budget",
             history.owner,
-            "To limit this, use a PodDisruptionBudget, or the autoscaler's annotation (karpenter.sh/do-not-disrupt, "
-            f"cluster-autoscaler.kubernetes.io/safe-to-evict). {_NO_CURE}",
+            "To limit this, use a PodDisruptionBudget, or the autoscaler's annotation "
+            f"({', '.join(KEEP_ANNOTATIONS)}). {_NO_CURE}",
         ),
     )
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from tolerate.checks.near_misses import NEAR_MISSES
 from tolerate.checks.registry import About, cause
 from tolerate.checks.stale_timer import SLACK, stale_timer
-from tolerate.checks.timers import Timer, cure, explain_timer, moments, timer_for, timers_on
+from tolerate.checks.timers import Timer, explain_timer, moments, timer_for, timer_remedy, timers_on
 from tolerate.cluster.events import latest, quote, timeline
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.base import Ref, condition
@@ -14,7 +14,7 @@ from tolerate.kube.nodes import Node
 from tolerate.kube.taints import NO_EXECUTE, NOT_READY, UNREACHABLE, Taint
 from tolerate.kube.wording import some
 from tolerate.platforms.catalogue import TaintClass
-from tolerate.platforms.karpenter import NODE_POOL, NodePool
+from tolerate.platforms.karpenter import NODE_POOL
 from tolerate.platforms.locks import LOCKS, platform_of
 from tolerate.results.diagnoses import Certainty, Diagnosis, Steps, UpstreamCause
 from tolerate.results.findings import Remedy
@@ -69,8 +69,9 @@ def _gone_since(state: Simulation, history: PodHistory) -> tuple[Timer, str] | N
     signs: list[tuple[Taint, str]] = []
     born = node and node.metadata.creation_timestamp
     if node and born and deleted and deleted - born < _JUST_BORN:
-        pool = state.snapshot.get(NodePool, node.labels.get(NODE_POOL, ""))
-        at_launch = pool.spec.template.spec.startup_taints if pool else ()
+        at_launch = (
+            taint for pool in state.pools if pool.name == node.labels.get(NODE_POOL) for taint in pool.startup_taints
+        )
         signs += [(taint, "the node was new, and its NodePool starts nodes with this taint") for taint in at_launch]
     if was_down:
         since = timeline(
@@ -115,7 +116,7 @@ def _by(
         + more
         + history.eviction_record
         + _heir(history),
-        remedy=cure(state, history, timer),
+        remedy=timer_remedy(state, history, timer),
     )
     yield from explain_timer(state, history, timer, plain)
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from tolerate.checks.registry import About, cause
+from tolerate.checks.impact_remedies import tolerate_remedy
+from tolerate.checks.registry import About, On, cause, check
 from tolerate.checks.remedies import kubectl
 from tolerate.cluster.events import clock, latest, quote, timeline
 from tolerate.kube.base import condition
@@ -21,10 +22,15 @@ from tolerate.kube.taints import (
     Taint,
 )
 from tolerate.kube.wording import some
-from tolerate.platforms.catalogue import TaintClass, known_taint
+from tolerate.kube.workloads import Workload
+from tolerate.platforms.catalogue import TaintClass, has_known_remover, known_taint, needs_an_agent
+from tolerate.platforms.pools import Pool, PoolNode
+from tolerate.platforms.roles import GENERIC, NODE_AGENT, POD_NETWORK
 from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Remedy
+from tolerate.results.findings import Finding, Remedy, Severity
 from tolerate.scheduler.admission import daemon_spec
+from tolerate.scheduler.matching import barring
+from tolerate.scheduler.nodeindex import NodeSet
 from tolerate.simulate.simulation import Simulation
 
 PRESSURES = {"DiskPressure": "disk (ephemeral-storage)", "MemoryPressure": "memory", "PIDPressure": "process IDs"}
@@ -88,67 +94,130 @@ def _starting(state: Simulation, node: Node) -> Steps:
         yield from _waiting_for(state, node, Taint(NOT_READY, "", NO_SCHEDULE))
 
 
+def _removers(state: Simulation, node: Node, here: NodeSet, taint: Taint) -> tuple[list[Workload], list[Workload]]:
+    """The workloads that would take a startup taint off a node, and those of them that do not run."""
+    removers = state.agents.removers(taint)
+    daemons = [each for each in removers if each.is_daemon_set]
+    # A DaemonSet that does not select the node is to blame only if none does.
+    daemons = [each for each in daemons if state.selected(each) & here] or daemons
+    agents = daemons + [each for each in removers if not each.is_daemon_set]
+    return agents, [each for each in agents if not _runs(state, each, node, here, taint)]
+
+
+def _runs(state: Simulation, agent: Workload, node: Node, here: NodeSet, taint: Taint) -> bool:
+    if not _is_local(state, agent, here, taint):
+        return not state.is_down(agent)
+    if isinstance(node, PoolNode):
+        return bool(state.selected(agent) & here) and not _barring(agent, node.pool, taint)
+    pod = state.pod_on(agent, node.name)
+    return pod is not None and pod.ready
+
+
+def _is_local(state: Simulation, agent: Workload, here: NodeSet, taint: Taint) -> bool:
+    """A cloud controller serves every node from wherever it runs, even as a DaemonSet."""
+    return agent.is_daemon_set and (taint.key != UNINITIALIZED or bool(state.selected(agent) & here))
+
+
+def _barring(agent: Workload, pool: Pool, taint: Taint) -> list[Taint]:
+    return barring(daemon_spec(agent).tolerations, [*pool.taints, taint])
+
+
 def _waiting_for(state: Simulation, node: Node, taint: Taint) -> Steps:
     here = state.index.named([node.name])
-    agents = state.agents.removers(taint)
-    # One that does not select this node is to blame only if none does.
-    agents = [w for w in agents if not w.is_daemon_set or state.index.selected(daemon_spec(w)) & here] or agents
+    agents, absent = _removers(state, node, here, taint)
+    leads = [UpstreamCause(each.ref, node.name if _is_local(state, each, here, taint) else "") for each in absent]
     if not agents and taint.key != UNINITIALIZED:
         # Whatever it is called, an agent that runs in spite of the taint and fails is the best suspect.
         agents = [each for each in state.daemon_sets if (pod := state.pod_on(each, node.name)) and not pod.ready]
-    leads = []
-    for agent in agents:
-        # A cloud controller serves every node from wherever it runs, even as a DaemonSet.
-        if agent.is_daemon_set and (taint.key != UNINITIALIZED or state.index.selected(daemon_spec(agent)) & here):
-            pod = state.pod_on(agent, node.name)
-            if not (pod and pod.ready):
-                leads.append(UpstreamCause(agent.ref, node.name))
-        elif state.is_down(agent):
-            leads.append(UpstreamCause(agent.ref))
+        leads = [UpstreamCause(each.ref, node.name) for each in agents]
     yield from leads[:2]
 
     job = {NOT_READY: "pod network (CNI) plugin", UNINITIALIZED: "cloud-controller-manager"}.get(taint.key, "agent")
     if leads:
         blame = some([lead.ref for lead in leads])
-        reason, cure = f"{blame} must run first, and is not ready", f"Get {blame} running."
+        reason, advice = f"{blame} must run first, and is not ready", f"Get {blame} running."
     elif agents:
         blame = some([agent.ref for agent in agents])
-        reason, cure = (
+        reason, advice = (
             f"{blame} runs, but has not cleared it",
             f"Read the logs of {blame}, and check that it may patch nodes. If no agent is meant to clear it, "
             "take it off the pool.",
         )
     else:
         reason = f"no {job} that would clear it was found"
-        cure = f"Install the {job}{'' if taint.key == NOT_READY else ', or stop new nodes from waiting for it'}."
+        advice = f"Install the {job}{'' if taint.key == NOT_READY else ', or stop new nodes from waiting for it'}."
     born = node.metadata.creation_timestamp
     young = born is not None and 0 <= (state.snapshot.now - born).total_seconds() < _START_UP_SECONDS
-    text = f"{cure} Other pods must not tolerate this taint: they would start on a node that cannot serve them."
-    remedy = Remedy("repair-agent", str(leads[0].ref if leads else node.ref), text)
+    text = f"{advice} Other pods must not tolerate this taint: they would start on a node that cannot serve them."
     if taint.key == NOT_READY:
-        yield Diagnosis(
-            code="node-without-network",
-            severity="warning" if young else "error",
-            certainty="inferred",
-            subject=str(node.ref),
-            message=f"Node {node.name} has no pod network, so it keeps the taint {NOT_READY}: {reason}.",
-            evidence=_states(node, "Ready"),
-            remedy=remedy,
-        )
+        code, fault = "node-without-network", f"has no pod network, so it keeps the taint {NOT_READY}"
+        evidence = _states(node, "Ready")
     else:
-        yield Diagnosis(
-            code="start-up-taint-stuck",
-            severity="warning" if young else "error",
-            certainty="inferred",
-            subject=str(node.ref),
-            message=f"Node {node.name} still has the start-up taint {taint}: {reason}.",
-            evidence=(
-                *_carries(node, [taint]),
-                *(_states(node, "NetworkUnavailable") if taint.key == NETWORK_UNAVAILABLE else ()),
-                *timeline((born, "the node is created")),
-            ),
-            remedy=remedy,
-        )
+        code, fault = "start-up-taint-stuck", f"still has the start-up taint {taint}"
+        network = _states(node, "NetworkUnavailable") if taint.key == NETWORK_UNAVAILABLE else ()
+        evidence = _carries(node, [taint]) + network + timeline((born, "the node is created"))
+    yield Diagnosis(
+        code=code,
+        severity="warning" if young else "error",
+        certainty="inferred",
+        subject=str(node.ref),
+        message=f"Node {node.name} {fault}: {reason}.",
+        evidence=evidence,
+        remedy=Remedy("repair-agent", str(leads[0].ref if leads else node.ref), text),
+    )
+
+
+@check("start-up-taint-will-stay", on=On.POOLS, rank=12)
+def startup_taints_of_pools(after: Simulation) -> Iterator[Finding]:
+    for pool in after.change.pools:
+        # The control plane and the autoscaler remove their own taints.
+        for taint in (each for each in pool.startup_taints if needs_an_agent(each) or known_taint(each) is None):
+            if taint.effect != PREFER_NO_SCHEDULE and (stuck := _why_it_stays(after, pool, taint)):
+                severity, reason, remedy = stuck
+                yield Finding(
+                    code="start-up-taint-will-stay",
+                    severity=severity,
+                    subject=pool.ref,
+                    message=f"Its nodes start with {taint}, and {reason}. Until it goes, no ordinary pod runs there.",
+                    remedy=remedy,
+                )
+
+
+def _why_it_stays(after: Simulation, pool: Pool, taint: Taint) -> tuple[Severity, str, Remedy] | None:
+    here = after.index.of_pool(pool.ref)
+    there = [each for each in after.before.daemon_sets if after.selected(each) & here]
+    agents, absent = _removers(after, after.first(here), here, taint)
+    if not (daemons := [each for each in agents if each.is_daemon_set]):
+        remedy = Remedy("change-pool", pool.ref, "Install the agent that removes it, or take it out of the pool.")
+        # A taint that is not a well-known one could be removed by an operator, or by an agent whose work is not known.
+        if not has_known_remover(taint) and (agents or any(_may_remove(after, each, taint) for each in there)):
+            return "warning", "no DaemonSet there is known to remove it", remedy
+        return "error", "no DaemonSet there removes it", remedy
+    if not after.selected(daemons[0]) & here:
+        text = "Widen its node selector or affinity, or take the taint out of the pool."
+        reason = f"{daemons[0].ref}, which removes it, does not select them"
+        return "error", reason, Remedy("change-selector", str(daemons[0].ref), text)
+    # The remover has to get past the taint, and unless it is on the host's network, so does the pod network.
+    network = [each for each in there if after.roles[each.ref] is POD_NETWORK]
+    on_host = any(each.template.spec.host_network for each in daemons)
+    if all(each in absent for each in daemons):
+        agent, part = daemons[0], "removes it"
+    elif network and not on_host and all(_barring(each, pool, taint) for each in network):
+        agent, part = network[0], "its remover needs"
+    else:
+        return None
+    taints = _barring(agent, pool, taint)
+    return (
+        "error",
+        f"{agent.ref}, which {part}, does not tolerate {some(taints)}",
+        tolerate_remedy(str(agent.ref), taints),
+    )
+
+
+def _may_remove(state: Simulation, agent: Workload, taint: Taint) -> bool:
+    removes_any = any(component.removes for component in state.components.get(agent.ref, ()))
+    unknown_work = state.roles[agent.ref] in (NODE_AGENT, *GENERIC)
+    return (removes_any or unknown_work) and not barring(daemon_spec(agent).tolerations, [taint])
 
 
 def _pressure(state: Simulation, node: Node) -> Steps:

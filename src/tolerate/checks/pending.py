@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tolerate.checks import autoscaler
+from tolerate.checks.autoscaler import autoscalers_down, with_autoscaling
 from tolerate.checks.devices import missing_device
 from tolerate.checks.insufficient_resources import no_room
 from tolerate.checks.labels import unmatched
@@ -55,7 +55,7 @@ def pending(state: Simulation, history: PodHistory) -> Steps:
         return
     obstacles = Obstacles(state, history)
     steps = list(_nearest_cause(state, history, obstacles))
-    for step in autoscaler.in_light_of(state, history, obstacles, steps):
+    for step in with_autoscaling(state, history, obstacles, steps):
         if isinstance(step, Diagnosis) and step.subject == history.subject:
             step = replace(step, evidence=step.evidence + obstacles.evidence)
         yield step
@@ -102,7 +102,7 @@ def _fits(state: Simulation, history: PodHistory, obstacles: Obstacles) -> Diagn
 def _without_nodes(state: Simulation, history: PodHistory) -> Steps:
     said = said_of(history)
     if any("no nodes available" in line for line in said) or state.needs(Node):
-        yield from autoscaler.down(state, history)
+        yield from autoscalers_down(state, history)
         yield Diagnosis(
             code="pending-no-nodes",
             severity="error",

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from tolerate.checks.daemonset_coverage import daemon_findings
+from tolerate.checks.daemonsets import daemon_findings
 from tolerate.checks.diagnoser import Diagnoser
 from tolerate.checks.near_misses import near_miss
 from tolerate.checks.registry import On, check
 from tolerate.checks.remedies import may_tolerate, tolerate
-from tolerate.checks.webhooks import not_created
+from tolerate.checks.shortfall import not_created
 from tolerate.checks.wildcard_toleration import narrow
 from tolerate.cluster.owners import is_unfinished, record_of
 from tolerate.kube.pods import Pod

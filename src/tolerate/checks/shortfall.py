@@ -2,9 +2,11 @@
 
 from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import kubectl
-from tolerate.checks.webhooks import not_created
+from tolerate.checks.webhooks import webhook_refusals
+from tolerate.cluster.events import LONG_AGO, latest
 from tolerate.kube.base import condition
 from tolerate.kube.controllers import Controller
+from tolerate.kube.messages import understood
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
@@ -12,6 +14,18 @@ from tolerate.results.diagnoses import Diagnosis, Steps
 from tolerate.results.findings import Remedy
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.simulate.simulation import Simulation
+
+# By a word of the API server's refusal.
+_ADVICE = {
+    "whitelist": (
+        "Allow its tolerations in the namespace's scheduler.alpha.kubernetes.io/tolerationsWhitelist, or drop them."
+    ),
+    "insufficient quota to match these scopes": (
+        "Give the namespace a ResourceQuota whose scope covers its PriorityClass, or use another class."
+    ),
+    "quota": "Raise the namespace's ResourceQuota, or set requests and limits that fit it.",
+    "violates PodSecurity": "Meet that Pod Security level, or change the namespace's pod-security enforce label.",
+}
 
 
 @cause(
@@ -54,3 +68,34 @@ def _wanted(state: Simulation, workload: Workload, controller: Controller) -> in
         return controller.spec.replicas
     jobs = workload.children if workload.ref.kind == "CronJob" else (controller,)
     return int(not controller.spec.suspend and not all(job.ended for job in jobs) and not workload.all_pods)
+
+
+def not_created(state: Simulation, workload: Workload) -> Steps:
+    """For a workload that has fewer pods than it should."""
+    said = _refusal(state, workload)
+    evidence = (f"its controller says: {said[:600]}",) if said else ()
+    if by_webhooks := list(webhook_refusals(state, workload, said, evidence)):
+        yield from by_webhooks
+    elif said:
+        text = next((advice for word, advice in _ADVICE.items() if word in said), "Correct what the message names.")
+        yield Diagnosis(
+            code="creation-refused",
+            severity="error",
+            subject=str(workload.ref),
+            message="The API server refuses to create its pods, so there is none for a taint to act on.",
+            evidence=evidence,
+            remedy=Remedy("review", str(workload.ref), text, kubectl("describe", workload.ref)),
+        )
+
+
+def _refusal(state: Simulation, workload: Workload) -> str:
+    makers = [each for each in (workload.controller, *workload.children) if each]
+    for maker in makers:
+        failure = condition(maker.status.conditions, "ReplicaFailure")
+        if failure.status == "True" and failure.message:
+            return understood(failure.message)
+    events = [
+        event for ref in {workload.ref, *(m.ref for m in makers)} for event in state.histories.events.get(ref, ())
+    ]
+    failed = latest(sorted(events, key=lambda event: event.time or LONG_AGO), "FailedCreate")
+    return understood(failed.message) if failed else ""

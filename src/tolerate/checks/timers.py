@@ -12,14 +12,13 @@ from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import follows, may_tolerate, tolerate
 from tolerate.cluster.events import timeline
 from tolerate.cluster.pod_history import PodHistory
-from tolerate.kube.taints import NO_EXECUTE, PREFER_NO_SCHEDULE, Taint, Toleration
+from tolerate.kube.taints import NO_EXECUTE, Taint, Toleration
 from tolerate.kube.wording import when
 from tolerate.platforms.locks import LOCKS
 from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
 from tolerate.results.findings import Remedy
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import evicted_after, first_match, tolerates_for_ever
-from tolerate.scheduler.nodeindex import union
 from tolerate.simulate.simulation import Simulation
 
 _CENTURY = 100 * 365 * 86400
@@ -79,7 +78,7 @@ def timer_running(state: Simulation, history: PodHistory) -> Steps:
             subject=history.subject,
             message=f"Is to be evicted from {history.node_name}: it {timer}.",
             evidence=evidence,
-            remedy=cure(state, history, timer),
+            remedy=timer_remedy(state, history, timer),
         ),
     )
 
@@ -95,7 +94,8 @@ def explain_timer(state: Simulation, history: PodHistory, timer: Timer, plain: D
     """`plain`, made more exact where a toleration just misses or the eviction repeats."""
     miss = near_miss(state, history.pod.spec.tolerations, timer.taint)
     code, severity, message = plain.code, plain.severity, plain.message
-    if loops(state, history, timer):
+    loops = state.eviction_loops(history.workload) if history.workload else {}
+    if loops.get(timer.taint, 0) & state.index.named([history.pod.spec.node_name]):
         code, severity = "eviction-loop", "error"
         message += (
             f" The same toleration lets each replacement land there, to be evicted {when(timer.seconds)} in turn."
@@ -105,19 +105,7 @@ def explain_timer(state: Simulation, history: PodHistory, timer: Timer, plain: D
     yield replace(plain, code=code, severity=severity, message=message)
 
 
-def loops(state: Simulation, history: PodHistory, timer: Timer) -> bool:
-    if not history.workload or history.workload.is_bare or not history.node or timer.taint not in history.node.taints:
-        return False
-    spec = new_pod(state.snapshot, history.workload).spec
-    returns = state.index.open_to(spec) & state.index.named([history.node.name])
-    return (
-        bool(returns)
-        and not tolerates_for_ever(spec.tolerations, timer.taint)
-        and not state.taints.is_transient(timer.taint)
-    )
-
-
-def cure(state: Simulation, history: PodHistory, timer: Timer) -> Remedy:
+def timer_remedy(state: Simulation, history: PodHistory, timer: Timer) -> Remedy:
     workload, taint = history.workload, timer.taint
     if state.taints.is_transient(taint):
         text = follows(history.owner, f"node {history.node_name}").text
@@ -132,14 +120,7 @@ def cure(state: Simulation, history: PodHistory, timer: Timer) -> Remedy:
     if tolerates_for_ever(spec.tolerations, taint):
         return Remedy("none", history.owner, "Its template tolerates the taint by now, so the replacement stays.")
     miss = near_miss(state, spec.tolerations, taint)
-    barred = union(
-        nodes
-        for other, nodes in state.index.taints.items()
-        if other.effect != PREFER_NO_SCHEDULE
-        and not state.taints.is_transient(other)
-        and not tolerates_for_ever(spec.tolerations, other)
-    )
-    needs_toleration = not state.index.selected(spec) & ~barred and may_tolerate(state, workload, spec, taint)
+    needs_toleration = not state.lasting_nodes(workload) and may_tolerate(state, workload, spec, taint)
     if (
         workload.is_daemon_set
         or needs_toleration

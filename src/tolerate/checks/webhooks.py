@@ -1,63 +1,40 @@
-"""Pods that are never created, most often because an admission webhook cannot answer."""
+"""Admission webhooks that cannot answer, now or after a change, and so keep pods from being created."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from tolerate.checks.registry import About, cause
+from tolerate.checks.registry import About, On, cause, check
 from tolerate.checks.remedies import kubectl
-from tolerate.cluster.events import LONG_AGO, latest
 from tolerate.cluster.pod_history import PodHistory
-from tolerate.cluster.services import FATAL_DELAY, Hook, delay
+from tolerate.cluster.services import Hook, covers_pod_creation, delay, fatal
 from tolerate.cluster.taints import lacks_network
-from tolerate.kube.base import condition
-from tolerate.kube.messages import understood
+from tolerate.kube.base import Ref
+from tolerate.kube.pods import Pod
 from tolerate.kube.services import MutatingWebhookConfiguration, Service
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.roles import API_TUNNEL, POD_NETWORK
 from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Remedy
+from tolerate.results.findings import Finding, Remedy
 from tolerate.scheduler.admission import new_pod
 from tolerate.simulate.simulation import Simulation
 
 CALL_FAILED = re.compile(r'failed calling (?:admission )?webhook \\?"([\w.-]{1,253})')
 _TIMED_OUT = re.compile(r"deadline exceeded|timeout|did not complete within", re.I)
-# By a word of the API server's refusal.
-_CURES = {
-    "whitelist": (
-        "Allow its tolerations in the namespace's scheduler.alpha.kubernetes.io/tolerationsWhitelist, or drop them."
-    ),
-    "insufficient quota to match these scopes": (
-        "Give the namespace a ResourceQuota whose scope covers its PriorityClass, or use another class."
-    ),
-    "quota": "Raise the namespace's ResourceQuota, or set requests and limits that fit it.",
-    "violates PodSecurity": "Meet that Pod Security level, or change the namespace's pod-security enforce label.",
-}
 
 
-def not_created(state: Simulation, workload: Workload) -> Steps:
-    """For a workload that has fewer pods than it should."""
-    said = _refusal(state, workload)
-    evidence = (f"its controller says: {said[:600]}",) if said else ()
-    pod = new_pod(state.snapshot, workload)
-    named = CALL_FAILED.search(said)
+def webhook_refusals(state: Simulation, workload: Workload, said: str, evidence: tuple[str, ...]) -> Steps:
+    """`said` is the API server's refusal, if its controller recorded one."""
+    pod, named = new_pod(state.snapshot, workload), CALL_FAILED.search(said)
     hooks = [hook for hook in state.services.hooks if named and hook.webhook.name == named[1]]
     if hooks := hooks or ([] if said else state.services.refusing(pod)):
         yield from _blocked(state, workload, hooks[0], said, evidence)
-    elif not named and _TIMED_OUT.search(said) and (slow := _slow(state, list(state.services.called_for(pod)))):
+    elif named:
+        state.needs(MutatingWebhookConfiguration, Service)
+    elif _TIMED_OUT.search(said) and (slow := _slow(state, pod)):
         yield from _timeouts(state, workload, slow, evidence)
-    elif said:
-        if named:
-            state.needs(MutatingWebhookConfiguration, Service)
-        text = next((cure for word, cure in _CURES.items() if word in said), "Correct what the message names.")
-        yield Diagnosis(
-            code="creation-refused",
-            severity="error",
-            subject=str(workload.ref),
-            message="The API server refuses to create its pods, so there is none for a taint to act on.",
-            evidence=evidence,
-            remedy=Remedy("review", str(workload.ref), text, kubectl("describe", workload.ref)),
-        )
 
 
 @cause("webhook-blocks-pods", "webhook-deadlock", about=About.FAILING, rank=30)
@@ -72,25 +49,10 @@ def calls_dead_webhook(state: Simulation, history: PodHistory) -> Steps:
             return
 
 
-def _refusal(state: Simulation, workload: Workload) -> str:
-    makers = [each for each in (workload.controller, *workload.children) if each]
-    for maker in makers:
-        failure = condition(maker.status.conditions, "ReplicaFailure")
-        if failure.status == "True" and failure.message:
-            return understood(failure.message)
-    events = [
-        event for ref in {workload.ref, *(m.ref for m in makers)} for event in state.histories.events.get(ref, ())
-    ]
-    failed = latest(sorted(events, key=lambda event: event.time or LONG_AGO), "FailedCreate")
-    return understood(failed.message) if failed else ""
-
-
 def _backends(state: Simulation, hook: Hook) -> list[Workload]:
-    service = state.services.find(hook.service)
-    if service or not hook.service or state.needs(Service):
-        return state.services.backends(service)
-    namesake = (hook.service.namespace, hook.service.name)
-    return [workload for ref, workload in state.snapshot.workloads.items() if ref[1:] == namesake]
+    if hook.service:
+        state.needs(Service)
+    return state.services.backends(state.services.find(hook.service))
 
 
 def _blocked(
@@ -106,7 +68,7 @@ def _blocked(
     webhook = f"the webhook {hook.webhook.name} of {configuration} has failurePolicy Fail"
     idle = [each for each in backends if not any(pod.ready for pod in each.pods)]
     for backend in idle if len(idle) == len(backends) else ():
-        if not backend.pods and hook in state.services.called_for(new_pod(state.snapshot, backend)):
+        if not backend.pods and _blocks(state, hook, backend):
             message = (
                 f"It blocks its own pods: {webhook} and covers them, and its {service} has no endpoint "
                 "until one of them runs."
@@ -125,7 +87,7 @@ def _blocked(
             yield UpstreamCause(backend.ref)
     if backends and len(idle) == len(backends):
         fault, text = f"has no ready pod of {some([each.ref for each in idle])}", "Get that backend running."
-    elif backends or not hook.service:
+    elif backends or not hook.service or not state.snapshot.saw(Service):
         yield from _tunnels(state)
         fault, text = "does not answer", "Check the route from the API server to it, and its certificate."
     else:
@@ -145,7 +107,20 @@ def _blocked(
     )
 
 
+def _blocks(state: Simulation, hook: Hook, workload: Workload) -> bool:
+    """Whether the workload's pods cannot be created while this webhook's backend is away."""
+    return hook in fatal(each for each in _called_for(state, workload) if each.service == hook.service)
+
+
+def _called_for(state: Simulation, workload: Workload) -> Iterator[Hook]:
+    return state.before.services.called_for(new_pod(state.before.snapshot, workload))
+
+
 def _awaits_network(state: Simulation, backend: Workload) -> bool:
+    """It can run only on nodes that have no pod network yet."""
+    if not state.change.is_empty:
+        moves_to = state.impacts[backend.ref].moves_to
+        return bool(moves_to) and not moves_to & ~state.placement.on_demand
     spec = backend.template.spec
     networkless = state.index.named(node.name for node in state.index.nodes if lacks_network(node))
     return not state.index.open_to(spec) & ~networkless and bool(state.index.selected(spec) & networkless)
@@ -173,10 +148,9 @@ def _tunnels(state: Simulation) -> Iterator[UpstreamCause]:
     return (UpstreamCause(agent.ref) for agent in agents if state.is_down(agent))
 
 
-def _slow(state: Simulation, hooks: list[Hook]) -> list[Hook]:
-    ignored = [hook for hook in hooks if not hook.fails_closed]
-    down = [hook for hook in ignored if state.services.is_down(hook.service)]
-    return down if delay(down) >= FATAL_DELAY else ignored
+def _slow(state: Simulation, pod: Pod) -> list[Hook]:
+    ignored = [hook for hook in state.services.called_for(pod) if not hook.fails_closed]
+    return fatal(hook for hook in ignored if state.services.is_down(hook.service)) or ignored
 
 
 def _timeouts(state: Simulation, workload: Workload, hooks: list[Hook], evidence: tuple[str, ...]) -> Steps:
@@ -206,3 +180,79 @@ def _timeouts(state: Simulation, workload: Workload, hooks: list[Hook], evidence
             "Make the backend reachable from the API server, or lower timeoutSeconds.",
         ),
     )
+
+
+class Outage(NamedTuple):
+    """Why a webhook will not answer."""
+
+    cause: str
+    # False where the backend comes back by itself, or a slow drain avoids the outage.
+    certain: bool = True
+
+
+@check("webhook-will-block-pods", on=On.ANY_CHANGE, rank=10)
+def blocking_webhooks(after: Simulation) -> Iterator[Finding]:
+    makes_pods = after.change.added or any(impact.evictions for impact in after.impacts.values())
+    hooks = [h for h in after.before.services.hooks if makes_pods and h.service and covers_pod_creation(h.webhook)]
+    if hooks and after.before.snapshot.nodes:
+        after.needs(Service)
+    outages = {id(hook.webhook): outage for hook in hooks if (outage := _outage(after, hook))}
+    # For each configuration: the workloads that it blocks, each with all the silent webhooks that its pods are sent to.
+    blocked: dict[Ref, dict[Ref, list[Hook]]] = defaultdict(dict)
+    for ref, impact in after.impacts.items():
+        if outages and (impact.role or impact.evictions):
+            silent = fatal(hook for hook in _called_for(after, impact.workload) if id(hook.webhook) in outages)
+            for hook in silent:
+                blocked[hook.configuration.ref][ref] = silent
+    for subject, victims in blocked.items():
+        own = {h.webhook.name: h for silent in victims.values() for h in silent if h.configuration.ref == subject}
+        outage = max((outages[id(hook.webhook)] for hook in own.values()), key=lambda each: each.certain)
+        if closed := [name for name, hook in own.items() if hook.fails_closed]:
+            how = f"The failurePolicy of {some(closed)} is Fail."
+        else:
+            seconds = max(map(delay, victims.values()))
+            how = f"The failurePolicy of {some(own)} is Ignore, but the timeouts add up to {seconds} s"
+            how += " and the create times out."
+        system = [ref for ref in victims if ref in after.roles]
+        namespaces = some(sorted({ref.namespace for ref in system or victims}))
+        certain = system and outage.certain and not all(hook.webhook.match_conditions for hook in own.values())
+        yield Finding(
+            code="webhook-will-block-pods",
+            severity="error" if certain else "warning",
+            subject=str(subject),
+            message=f"New pods in {namespaces} cannot be created: {outage.cause}. {how}",
+            evidence=(f"covers the pods of {some(system or victims)}",),
+            remedy=Remedy(
+                "narrow-webhook",
+                str(subject),
+                "Keep its backend running, and leave system namespaces and its own out with a namespaceSelector, "
+                "or limit it to pods that opt in by label.",
+            ),
+        )
+
+
+def _outage(after: Simulation, hook: Hook) -> Outage | None:
+    services = after.before.services
+    if hook.service and services.is_down(hook.service):
+        return Outage(f"its Service {hook.service.namespace}/{hook.service.name} has no ready pod")
+    serving = [after.impacts[each.ref] for each in services.backends(services.find(hook.service)) if each.pods]
+    if not serving or any(pod.ready for impact in serving for pod in impact.surviving):
+        return None
+    backend = serving[0].workload
+    if all(impact.outcome == "down" for impact in serving):
+        return Outage(f"its backend, {backend.ref}, goes down in this change")
+    # A taint takes the replicas together. A drain honours budgets, and can go node by node.
+    homes = {pod.spec.node_name for impact in serving for pod, _ in impact.evictions}
+    drained = homes <= after.change.removed
+    if drained and any(impact.fewest_ready for impact in serving):
+        return None
+    avoidable = drained and len(homes) > 1
+    loses = f"its backend, {backend.ref}, loses every pod{' if its nodes are drained together' if avoidable else ''}"
+    if _blocks(after, hook, backend):
+        return Outage(f"{loses}, and must admit their replacements itself", certain=not avoidable)
+    if hook.fails_closed and all(_awaits_network(after, impact.workload) for impact in serving):
+        for network in after.before.agents.with_role(POD_NETWORK):
+            if _blocks(after, hook, network):
+                waits = f"waits for a new node that is not ready until {network.ref} is admitted"
+                return Outage(f"{loses}, and {waits}", certain=not avoidable)
+    return Outage(f"{loses}, and is away until a replacement is ready", certain=False)

@@ -23,6 +23,11 @@ class Agents:
         found = (self._workloads[ref] for ref, its in self._roles.items() if its is role and ref.kind != "Job")
         return [workload for workload in found if workload.is_daemon_set or role not in BASICS]
 
+    def static(self, role: Role) -> list[Workload]:
+        return [
+            self._workloads[ref] for ref, its in self._roles.items() if its is role and self._workloads[ref].is_static
+        ]
+
     def providing(self, *wanted: Provides) -> list[Workload]:
         known = self._components.items()
         return [self._workloads[ref] for ref, own in known if any(p in wanted for each in own for p in each.provides)]

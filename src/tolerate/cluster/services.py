@@ -116,3 +116,9 @@ def delay(silent: Iterable[Hook]) -> int:
 
 def uses_cluster_dns(spec: PodSpec) -> bool:
     return spec.dns_policy == "ClusterFirstWithHostNet" or (spec.dns_policy == "ClusterFirst" and not spec.host_network)
+
+
+def fatal(silent: Iterable[Hook]) -> list[Hook]:
+    """Of the webhooks that one pod is sent to and that do not answer, those that make its creation fail."""
+    hooks = list(silent)
+    return [hook for hook in hooks if hook.fails_closed] or (hooks if delay(hooks) >= FATAL_DELAY else [])

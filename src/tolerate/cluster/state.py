@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.taints import NO_EXECUTE, Taint
 from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
-from tolerate.platforms.catalogue import Component, components_of
+from tolerate.platforms.catalogue import Component, TaintClass, components_of
 from tolerate.platforms.karpenter import NodePool, pool_of
 from tolerate.platforms.locks import LOCKS, lockable_nodes
 from tolerate.platforms.pools import Pool
@@ -34,6 +35,15 @@ from tolerate.scheduler.survey import Survey
 Inspector = Callable[[set[str]], Mapping[str, Platforms]]
 # The taints that keep a DaemonSet off nodes that it selects, each with those nodes.
 Barriers = dict[Taint, NodeSet]
+
+
+class Barrier(Enum):
+    """Why a taint keeps a DaemonSet off a node. Most agents are not meant for the last three kinds of node."""
+
+    FAULT = auto()
+    CONTROL_PLANE = auto()
+    UNFIT = auto()
+    FOREIGN = auto()
 
 
 class Covered(NamedTuple):
@@ -158,10 +168,28 @@ class ClusterState:
         return wanted and self.snapshot.saw(Pod) and not any(pod.ready for pod in workload.pods)
 
     def barriers(self, daemon_set: Workload, among: NodeSet = EVERYWHERE) -> Barriers:
-        spec = daemon_spec(daemon_set)
-        selected = self.index.selected(spec) & among
-        untolerated = sorted(self.index.untolerated(spec.tolerations).items())
-        return {taint: nodes & selected for taint, nodes in untolerated if nodes & selected}
+        untolerated = self.index.untolerated(daemon_spec(daemon_set).tolerations)
+        return within(dict(sorted(untolerated.items())), self.selected(daemon_set) & among)
+
+    def selected(self, daemon_set: Workload) -> NodeSet:
+        return self.index.selected(daemon_spec(daemon_set))
+
+    def barriers_by_kind(self, daemon_set: Workload, among: NodeSet = EVERYWHERE) -> dict[Barrier, Barriers]:
+        found = self.barriers(daemon_set, among)
+        kinds: dict[Barrier, Barriers] = {kind: {} for kind in Barrier}
+        classes = {taint: self.taints.class_of(taint) for taint in found}
+        # A CPU architecture may well suit it; another system or a virtual node cannot.
+        foreign = union(n for t, n in found.items() if classes[t] is TaintClass.FOREIGN and not t.key.endswith("arch"))
+        for taint, nodes in found.items():
+            rest = nodes & ~foreign
+            kinds[Barrier.FOREIGN][taint] = nodes & foreign if classes[taint] is TaintClass.FOREIGN else 0
+            if classes[taint] in (TaintClass.STARTING, TaintClass.DEAD):
+                alive = (node for node in self.index.members(rest) if not self.taints.is_dead(node))
+                needed = self.index.named(n.name for n in alive if self.agents.starts_nodes(daemon_set, n.taints))
+                kinds[Barrier.FAULT][taint], rest = needed, rest & ~needed
+            usual = Barrier.CONTROL_PLANE if classes[taint] is TaintClass.CONTROL_PLANE else Barrier.FAULT
+            kinds[Barrier.UNFIT if classes[taint].is_transient else usual][taint] = rest
+        return {kind: within(barriers, EVERYWHERE) for kind, barriers in kinds.items()}
 
     def lingering(self, daemon_set: Workload, barriers: Barriers) -> NodeSet:
         """Where its pod predates a NoSchedule taint, and so runs until it next restarts."""
@@ -224,3 +252,7 @@ def _home(pod: Pod) -> str:
     """The DaemonSet controller pins each pod to its node by name."""
     pinned = (name for term in pod.spec.node_terms for field in term.match_fields for name in field.values)
     return pod.spec.node_name or next(pinned, "")
+
+
+def within(barriers: Barriers, among: NodeSet) -> Barriers:
+    return {taint: nodes & among for taint, nodes in barriers.items() if nodes & among}

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable
 from tolerate.kube.base import condition
 from tolerate.kube.messages import understood
 from tolerate.kube.nodes import Node
-from tolerate.kube.taints import Taint
+from tolerate.kube.taints import NO_EXECUTE, Taint, Tolerations
 from tolerate.platforms.catalogue import TaintClass, known_taint
 from tolerate.platforms.ec2 import ACCELERATORS
-from tolerate.scheduler.nodeindex import NodeIndex
+from tolerate.scheduler.matching import tolerates_for_ever
+from tolerate.scheduler.nodeindex import NodeIndex, NodeSet
 
 _NO_NETWORK = ("networkplugin", "network plugin", "cni", "networkready=false")
 
@@ -27,6 +28,18 @@ class Taints:
 
     def is_transient(self, taint: Taint) -> bool:
         return self.class_of(taint).is_transient
+
+    def evicting(self, tolerations: Tolerations, landing: Collection[Taint] = ()) -> dict[Taint, NodeSet]:
+        """The taints that evict a pod, at once or by a timer, and that last or are `landing`.
+
+        A node that is unfit for now evicts a pod once, and takes no replacement.
+        """
+        return {
+            taint: nodes
+            for taint, nodes in self._index.taints.items()
+            if taint.effect == NO_EXECUTE and (taint in landing or not self.is_transient(taint))
+            if not tolerates_for_ever(tolerations, taint)
+        }
 
     def of_class(self, node: Node, wanted: TaintClass) -> list[Taint]:
         return [taint for taint in node.scheduling_taints if self.class_of(taint) is wanted]

@@ -10,6 +10,7 @@ from importlib.resources import files
 import msgspec
 
 from tolerate.kube.base import Labels, Ref
+from tolerate.kube.selectors import Requirement
 from tolerate.kube.taints import Taint
 from tolerate.kube.workloads import Workload
 from tolerate.results.record import PodField
@@ -144,10 +145,39 @@ class AddonPart(Entry, frozen=True):
         return (*self.section, field) if field in self.fields else None
 
 
+class NodeLabel(Entry, frozen=True):
+    key: str
+    value: str
+
+    @property
+    def absent(self) -> Requirement:
+        return Requirement(self.key, "NotIn", (self.value,))
+
+
+class Serverless(Entry, frozen=True):
+    """A service that makes a virtual node for each pod that a profile selects."""
+
+    name: str
+    label: NodeLabel
+    scheduler: str
+    # The other kind of node. In lower case, the value of the label's key as an annotation that opts a pod out.
+    machines: str
+
+
 class Platform(Entry, frozen=True):
     name: str
     # The node labels that name a pool.
     pool_labels: tuple[str, ...] = ()
+    # The prefixes of labels that an agent on the node publishes.
+    discovered_labels: tuple[str, ...] = ()
+    # Labels that say that a node has a device, whether or not its plugin runs.
+    device_labels: tuple[str, ...] = ()
+    # Pod annotations that keep an autoscaler from evicting.
+    keep_annotations: tuple[str, ...] = ()
+    # Nodes that run no DaemonSet, and those whose network, DNS and storage need none.
+    virtual_nodes: tuple[NodeLabel, ...] = ()
+    managed_nodes: tuple[NodeLabel, ...] = ()
+    serverless: tuple[Serverless, ...] = ()
     taints: tuple[KnownTaint, ...] = ()
     locks: tuple[Lock, ...] = ()
     owners: tuple[PlatformOwner, ...] = ()
@@ -161,6 +191,12 @@ PLATFORMS = tuple(
     if file.name.endswith(".toml")
 )
 POOL_LABELS = tuple(label for platform in PLATFORMS for label in platform.pool_labels)
+DISCOVERED_LABELS = tuple(prefix for platform in PLATFORMS for prefix in platform.discovered_labels)
+DEVICE_LABELS = tuple(label for platform in PLATFORMS for label in platform.device_labels)
+KEEP_ANNOTATIONS = tuple(key for platform in PLATFORMS for key in platform.keep_annotations)
+SERVERLESS = tuple(each for platform in PLATFORMS for each in platform.serverless)
+NOT_VIRTUAL = tuple(label.absent for platform in PLATFORMS for label in platform.virtual_nodes)
+NOT_MANAGED = (*NOT_VIRTUAL, *(label.absent for platform in PLATFORMS for label in platform.managed_nodes))
 COMPONENTS = tuple(component for platform in PLATFORMS for component in platform.components)
 _OWNERS = tuple(owner for platform in PLATFORMS for owner in platform.owners)
 _WITHOUT_IMAGE = tuple(component for component in COMPONENTS if not component.images)

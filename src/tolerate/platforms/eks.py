@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from tolerate.kube.base import plain
-from tolerate.kube.nodes import Node
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import PLATFORMS, AddonPart, platform_owner
 from tolerate.results.addons import Values
@@ -17,10 +16,6 @@ NODE_GROUP = "eks.amazonaws.com/nodegroup"
 EKSCTL_GROUP = "alpha.eksctl.io/nodegroup-name"
 
 _PARTS = {part.workload: part for platform in PLATFORMS for part in platform.addons}
-
-
-def is_fargate(node: Node) -> bool:
-    return node.labels.get(COMPUTE_TYPE) == "fargate"
 
 
 def addon_of(workload: Workload) -> AddonPart | None:

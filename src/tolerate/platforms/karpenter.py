@@ -11,6 +11,9 @@ from tolerate.platforms.pools import Pool
 from tolerate.scheduler.resources import thousandths
 
 NODE_POOL = "karpenter.sh/nodepool"
+# For messages: what launches a NodePool's nodes, and where that can itself run.
+LAUNCHER = "Karpenter"
+FIXED_NODES = "a small managed node group, or a Fargate profile"
 
 
 class NodeClassReference(Struct, frozen=True):
@@ -50,6 +53,7 @@ def pool_of(source: NodePool) -> Pool:
         template.spec.requirements,
         template.spec.taints,
         template.spec.startup_taints,
+        limits=source.spec.limits,
         is_node_pool=True,
         auto_mode=auto_mode,
         switched_off=any(thousandths(source.spec.limits.get(name, 1)) == 0 for name in ("cpu", "memory", "nodes")),

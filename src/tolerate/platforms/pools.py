@@ -2,7 +2,7 @@
 
 import re
 
-from tolerate.kube.base import Labels, Struct
+from tolerate.kube.base import Labels, Quantity, Struct
 from tolerate.kube.labels import ARCH, INSTANCE_TYPE, OS, REGION, ZONE
 from tolerate.kube.nodes import ElasticNode
 from tolerate.kube.selectors import Selector
@@ -22,6 +22,7 @@ class Pool(Struct, frozen=True):
     taints: tuple[Taint, ...] = ()
     # An agent on the node is expected to remove these.
     startup_taints: tuple[Taint, ...] = ()
+    limits: dict[str, Quantity] = {}
     # A NodePool launches nodes only for pods that wait; a node group has them beforehand.
     is_node_pool: bool = False
     # EKS Auto Mode runs Karpenter outside the cluster.

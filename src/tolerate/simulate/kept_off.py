@@ -4,18 +4,15 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from tolerate.cluster.state import ClusterState
+from tolerate.cluster.state import Barrier, ClusterState
 from tolerate.cluster.tolerations import tolerating
 from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
-from tolerate.platforms.catalogue import TaintClass
 from tolerate.scheduler.admission import daemon_spec, new_pod
 from tolerate.scheduler.nodeindex import NodeIndex, union
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.placement import Placement
 from tolerate.simulate.replacements import Batch, batches, tolerant
-
-_RESERVING = (TaintClass.DEDICATED, TaintClass.HARDWARE, TaintClass.SYSTEM)
 
 
 class KeptOff:
@@ -33,16 +30,8 @@ class KeptOff:
                 (self._judge_restarts_now if now else self._judge_restarts)(impact, batch)
 
     def _judge_nodes_now(self, impact: WorkloadImpact) -> None:
-        """Most agents are not meant for the control plane, another system, or a node that is unfit."""
         state, workload = self._before, impact.workload
-        classes = {taint: state.taints.class_of(taint) for taint in state.barriers(workload)}
-        foreign = union(state.index.taints[taint] for taint, its in classes.items() if its is TaintClass.FOREIGN)
-        needed = {
-            taint: nodes & ~foreign
-            for taint, nodes in state.barriers(workload).items()
-            if classes[taint] in _RESERVING
-            or (classes[taint] is TaintClass.STARTING and state.agents.starts_nodes(workload, [taint]))
-        }
+        needed = state.barriers_by_kind(workload)[Barrier.FAULT]
         evicted = state.index.named(pod.spec.node_name for pod, _ in impact.evictions)
         impact.lost_nodes = union(needed.values()) | (evicted & ~impact.moves_to)
         impact.missing = (union(needed.values()) & ~evicted & ~state.lingering(workload, needed)).bit_count()

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from tolerate.cluster.taints import Taints
 from tolerate.kube.pods import Pod
 from tolerate.kube.snapshot import Snapshot
-from tolerate.kube.taints import NO_EXECUTE, Taint, Tolerations
+from tolerate.kube.taints import Taint, Tolerations
+from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import tolerates_for_ever
 from tolerate.scheduler.nodeindex import NodeIndex, NodeSet, union
 from tolerate.scheduler.scheduler import Scheduler
@@ -19,11 +20,6 @@ class Placement:
         self, snapshot: Snapshot, change: NodeChange, index: NodeIndex, taints: Taints, staying: Iterable[Pod]
     ) -> None:
         self.snapshot, self.change, self.index, self.taints = snapshot, change, index, taints
-        # A node that is unfit for now evicts a pod once, and takes no replacement.
-        lasting = ((taint, nodes) for taint, nodes in index.taints.items() if taint.effect == NO_EXECUTE)
-        self._evicting = {
-            taint: nodes for taint, nodes in lasting if taint in change.reach or not taints.is_transient(taint)
-        }
         self._timed: dict[Tolerations, NodeSet] = {}
         self.scheduler = Scheduler(snapshot, index, staying)
         self.reach = {taint: index.named(names) for taint, names in change.reach.items()}
@@ -37,8 +33,7 @@ class Placement:
     def timed(self, pod: Pod) -> NodeSet:
         """The nodes that this pod cannot stay on for ever."""
         if (listed := pod.spec.tolerations) not in self._timed:
-            evicting = self._evicting.items()
-            self._timed[listed] = union(nodes for taint, nodes in evicting if not tolerates_for_ever(listed, taint))
+            self._timed[listed] = union(self.taints.evicting(listed, self.change.reach).values())
         return self._timed[listed]
 
     def place(self, pod: Pod, copies: int) -> tuple[list[int], int]:
@@ -50,6 +45,15 @@ class Placement:
         lasting = len(placed)
         # On any node, since a pod that lands on the taint can even out a spread and so open another.
         return placed + (self.scheduler.place(pod, copies - lasting) if timed else []), lasting
+
+    def awaits_launch(self, impact: WorkloadImpact) -> bool:
+        """None of its pods stays, and no replacement has a node that is there without an autoscaler."""
+        fixed = ~self.on_demand
+        if not impact.workload.pods or impact.surviving or impact.doubts or impact.moves_to & fixed:
+            return False
+        # The scheduler does not wait for a launch where it can make room by preempting.
+        pod = new_pod(self.snapshot, impact.workload)
+        return not (self.scheduler.fits(pod, fixed) or self.scheduler.fits_by_preempting(pod, fixed))
 
     def explain(self, impact: WorkloadImpact, pod: Pod) -> bool:
         """Note why a pod has no place. False if it might yet make itself one, by preemption."""

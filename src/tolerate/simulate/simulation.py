@@ -7,15 +7,16 @@ from msgspec.structs import replace
 
 from tolerate.cluster.pod_history import PodHistories
 from tolerate.cluster.roles import Roles
-from tolerate.cluster.state import ClusterState
+from tolerate.cluster.state import Barriers, ClusterState, within
 from tolerate.kube.base import Condition, Ref
-from tolerate.kube.pods import Pod, PodStatus
+from tolerate.kube.pods import Pod, PodSpec, PodStatus
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import Component
 from tolerate.platforms.locks import is_required
 from tolerate.platforms.pools import Pool
-from tolerate.scheduler.nodeindex import NodeIndex
+from tolerate.scheduler.admission import daemon_spec, new_pod
+from tolerate.scheduler.nodeindex import NodeIndex, NodeSet, union
 from tolerate.simulate.change import NodeChange
 from tolerate.simulate.controllers import Controllers
 from tolerate.simulate.impact import WorkloadImpact
@@ -87,6 +88,27 @@ class Simulation(ClusterState):
         if self.change.is_empty or not self.impacts[workload.ref].loses_pods:
             return super().is_down(workload)
         return not any(pod.ready for pod in self.snapshot.workloads[workload.ref].pods)
+
+    def awaits_node(self, workload: Workload) -> bool:
+        """It is down until a node is added."""
+        if self.change.is_empty:
+            return self.is_down(workload) and any(not pod.spec.node_name for pod in workload.pods)
+        return self.placement.awaits_launch(self.impacts[workload.ref])
+
+    def eviction_loops(self, workload: Workload) -> Barriers:
+        """The taints that let its next pod land and then evict it, each with those nodes."""
+        spec = self._next_spec(workload)
+        evicting = self.taints.evicting(spec.tolerations, self.change.reach)
+        return {} if workload.is_bare else within(evicting, self.index.open_to(spec))
+
+    def lasting_nodes(self, workload: Workload) -> NodeSet:
+        """Where its next pod could stay for ever, once any node that is unfit has recovered."""
+        spec = self._next_spec(workload)
+        barring = self.index.untolerated(spec.tolerations) | self.taints.evicting(spec.tolerations)
+        return self.index.selected(spec) & ~union(n for t, n in barring.items() if not self.taints.is_transient(t))
+
+    def _next_spec(self, workload: Workload) -> PodSpec:
+        return daemon_spec(workload) if workload.is_daemon_set else new_pod(self._snapshot, workload).spec
 
     @cached_property
     def _controllers(self) -> Controllers:
