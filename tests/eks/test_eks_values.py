@@ -3,7 +3,7 @@ import pytest
 from tests.support.offline import LOCK
 from tolerate.clients.eks_target import Target
 from tolerate.clients.eks_values import Schema, parse, rewrite
-from tolerate.cluster.tolerations import toleration_for
+from tolerate.cluster.taints import toleration_for
 from tolerate.kube.errors import NoAnswerError
 from tolerate.kube.taints import Taint, Toleration
 from tolerate.plan.addon_edits import configuring, restoring

@@ -5,7 +5,7 @@ import pytest
 from tests.support import objects as o
 from tests.support.objects import daemonset, deployment, node, with_pods
 from tests.support.offline import snapshot_of
-from tolerate.cluster.tolerations import toleration_for
+from tolerate.cluster.taints import toleration_for
 from tolerate.kube.base import Ref
 from tolerate.kube.taints import Toleration
 from tolerate.plan.fix import plan_fix

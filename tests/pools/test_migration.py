@@ -59,5 +59,5 @@ def test_a_degraded_add_on_is_tied_to_its_cause(tolerate, dump, command):
     with eks.serving():
         report = tolerate(*command, *flags, env=eks.env).json
     told = about(report, "Addon/coredns")
-    assert all(words in told for words in ("nodegroup", "InsufficientNumberOfReplicas", "cures no scheduling problem"))
+    assert all(words in told for words in ("nodegroup", "InsufficientNumberOfReplicas", "solves no scheduling problem"))
     assert about(report, "Addon/kube-proxy") == ""

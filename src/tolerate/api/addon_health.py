@@ -8,8 +8,7 @@ from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.eks import addon_of
 from tolerate.results.addons import Addon
-from tolerate.results.diagnoses import Diagnosis
-from tolerate.results.findings import Remedy
+from tolerate.results.findings import Diagnosis, Remedy
 
 _FAILED = ("DEGRADED", "CREATE_FAILED", "UPDATE_FAILED", "DELETE_FAILED")
 _WITHOUT_IT = {
@@ -18,7 +17,7 @@ _WITHOUT_IT = {
     "kube-proxy": "Service routing goes stale",
 }
 # For a fault that is EKS' own, and that no pod shows.
-_CURES = {
+_ADVICE = {
     "ConfigurationConflict": "Move the edits made on the cluster into its configuration values, then update it again.",
     "AdmissionRequestDenied": "Repair the admission webhook that refuses it, then update it again.",
     "AccessDenied": "Give back the rights that the message names.",
@@ -45,8 +44,8 @@ def _finding(addon: Addon, parts: list[Workload], cause: Diagnosis | None) -> Di
         remedy = cause.remedy
     else:
         tie = f"Nothing was found wrong with {some([w.ref for w in parts])}." if parts else "Its pods were not found."
-        cures = (_CURES[issue.code] for issue in addon.issues if issue.code in _CURES)
-        remedy = Remedy("review", subject, next(cures, "Deal with the issue that EKS names, then update it again."))
+        advice = (_ADVICE[issue.code] for issue in addon.issues if issue.code in _ADVICE)
+        remedy = Remedy("review", subject, next(advice, "Deal with the issue that EKS names, then update it again."))
     loss = _WITHOUT_IT.get(addon.name, "its work stops")
     return Diagnosis(
         code="addon-unhealthy",
@@ -54,7 +53,7 @@ def _finding(addon: Addon, parts: list[Workload], cause: Diagnosis | None) -> Di
         certainty="inferred",
         subject=subject,
         message=(
-            f"EKS reports the add-on as {addon.status}. {tie} Deleting the add-on cures no scheduling problem: "
+            f"EKS reports the add-on as {addon.status}. {tie} Deleting the add-on solves no scheduling problem: "
             f"it removes its pods, so {loss}, and a new one meets the same nodes."
         ),
         evidence=tuple(map(str, addon.issues)),

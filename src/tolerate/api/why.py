@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from tolerate.checks.daemonsets import gaps, left_out, not_selected
+from tolerate.checks.daemonsets import daemonset_coverage, left_out, not_selected
 from tolerate.checks.diagnoser import Diagnoser
 from tolerate.checks.healthy import healthy_node, healthy_pod, healthy_workload
 from tolerate.checks.registry import kinds_read_by_causes
@@ -20,8 +20,7 @@ from tolerate.kube.pods import Pod
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
-from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause, WhyReport
-from tolerate.results.findings import SEVERITIES, worst_first
+from tolerate.results.findings import SEVERITIES, Diagnosis, Steps, UpstreamCause, WhyReport, worst_first
 from tolerate.simulate.simulation import simulate
 
 # Events and ControllerRevisions are read too, but only those that bear on the subject.
@@ -87,7 +86,7 @@ def _pod(diagnoser: Diagnoser, ref: Ref) -> list[Diagnosis]:
         # What became of its replacement is part of the answer.
         if workload.is_daemon_set:
             here = state.index.named([history.pod.spec.node_name])
-            steps += gaps(state, workload, here or state.index.all)
+            steps += daemonset_coverage(state, workload, here or state.index.all)
         steps += diagnoser.pods(each for each in workload.pods if not each.spec.node_name)
     found = _unique(diagnoser.resolve(steps))
     if not found and not state.unseen:
@@ -134,7 +133,7 @@ def _on_node(diagnoser: Diagnoser, node: Node, pods: Iterable[Pod]) -> Steps:
             yield from diagnoser.pods(own)
     for daemon_set in expected:
         if not state.lingering(daemon_set, state.barriers(daemon_set, here)):
-            yield from gaps(state, daemon_set, here, asked=False)
+            yield from daemonset_coverage(state, daemon_set, here, asked=False)
         if (waiting := state.pod_on(daemon_set, node.name)) and not waiting.spec.node_name:
             yield from diagnoser.pods([waiting])
     for histories in state.histories.removed.values():
@@ -172,7 +171,7 @@ def _everything(diagnoser: Diagnoser, namespace: str | None) -> list[Diagnosis]:
 
 
 def _unique(findings: Iterator[Diagnosis]) -> list[Diagnosis]:
-    """Two chains may meet. The first telling is kept, at the greater severity."""
+    """Two chains may meet. The first finding is kept, at the greater severity."""
     found: dict[tuple[str, str, str], Diagnosis] = {}
     for finding in findings:
         key = finding.code, finding.subject, finding.message

@@ -9,7 +9,7 @@ from tolerate.apply import patches
 from tolerate.apply.patches import Patch
 from tolerate.apply.waiting import Retrying
 from tolerate.clients.kube import Api, ApiError, Query, UnreachableError
-from tolerate.cluster.tolerations import lacking
+from tolerate.cluster.taints import lacking
 from tolerate.kube.base import Object
 from tolerate.kube.controllers import Controller, CronJob, Deployment, Job, ReplicaSet
 from tolerate.kube.errors import TolerateError

@@ -12,7 +12,7 @@ import msgspec
 from tolerate.apply import patches
 from tolerate.apply.live import Live
 from tolerate.apply.patches import Patch
-from tolerate.cluster.tolerations import tolerating, without
+from tolerate.cluster.taints import tolerating, without
 from tolerate.kube.base import Object
 from tolerate.kube.controllers import REVISION_LABEL, Controller, ControllerRevision, DaemonSet, Deployment, ReplicaSet
 from tolerate.kube.errors import TolerateError

@@ -14,10 +14,8 @@ from tolerate.kube.nodes import Node
 from tolerate.kube.pods import Container, Pod, PodSpec
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
-from tolerate.platforms.karpenter import NODE_POOL
-from tolerate.platforms.pools import Pool
-from tolerate.results.diagnoses import Diagnosis, Steps
-from tolerate.results.findings import Finding, Remedy
+from tolerate.platforms.pools import NODE_POOL, Pool
+from tolerate.results.findings import Diagnosis, Finding, Remedy, Steps
 from tolerate.results.images import Platforms, normalised
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import first_match

@@ -19,12 +19,10 @@ from tolerate.kube.taints import NO_SCHEDULE, Taint
 from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import Provides, TaintClass
-from tolerate.platforms.karpenter import FIXED_NODES, LAUNCHER, avoids_node_pools
 from tolerate.platforms.pool_nodes import nodes_of
-from tolerate.platforms.pools import Pool
+from tolerate.platforms.pools import FIXED_NODES, LAUNCHER, Pool, avoids_node_pools
 from tolerate.platforms.roles import AUTOSCALER, CLUSTER_DNS
-from tolerate.results.diagnoses import Diagnosis, Step, Steps, UpstreamCause
-from tolerate.results.findings import Finding, Remedy
+from tolerate.results.findings import Diagnosis, Finding, Remedy, Step, Steps, UpstreamCause
 from tolerate.scheduler.matching import barring
 from tolerate.scheduler.nodeindex import NodeIndex
 from tolerate.simulate.simulation import Simulation
@@ -36,28 +34,28 @@ def with_autoscaling(state: Simulation, history: PodHistory, obstacles: Obstacle
     """`steps` explain a pending pod by the nodes that exist. Nodes that could exist may change the answer."""
     workload, nearest, spec = state.snapshot.workload_of(history.pod), obstacles.nearest, history.pod.spec
     role = state.roles.get(workload.ref)
-    leads = [step for step in steps if isinstance(step, UpstreamCause)]
+    upstreams = [step for step in steps if isinstance(step, UpstreamCause)]
     pools = [pool for pool, nodes in _launchable(state) if nodes.selected(spec)]
-    welcoming = [pool for pool in pools if not barring(spec.tolerations, pool.taints)]
-    set_aside = not leads and any(not state.taints.is_transient(taint) for taint in nearest.taints)
+    tolerated_pools = [pool for pool in pools if not barring(spec.tolerations, pool.taints)]
+    set_aside = not upstreams and any(not state.taints.is_transient(taint) for taint in nearest.taints)
     meant = any((miss := near_miss(state, spec.tolerations, taint)) and miss.slip for taint in nearest.taints)
     if history.is_daemon or not nearest.failures:
         yield from steps
-    elif set_aside and welcoming and role is None and not meant:
+    elif set_aside and tolerated_pools and role is None and not meant:
         yield from autoscalers_down(state, history)
-        yield _not_launched(history, welcoming[0], "the nodes that exist are set aside for others")
+        yield _not_launched(history, tolerated_pools[0], "the nodes that exist are set aside for others")
     elif any(isinstance(step, Diagnosis) and step.remedy.action == "tolerate" for step in steps):
         yield from steps
         if role is CLUSTER_DNS:
             yield from _autoscaler_deadlocks(state)
     elif role is AUTOSCALER and state.awaits_node(workload):
-        yield from leads
+        yield from upstreams
         yield _stranded(history, obstacles)
-    elif welcoming and not leads and (unmet := nearest.having(*SELECTING)):
+    elif tolerated_pools and not upstreams and (unmet := nearest.having(*SELECTING)):
         yield from autoscalers_down(state, history)
-        yield _not_launched(history, welcoming[0], f"no node is what it asks for ({some(unmet)})")
+        yield _not_launched(history, tolerated_pools[0], f"no node is what it asks for ({some(unmet)})")
     else:
-        absent = not leads and any(
+        absent = not upstreams and any(
             lacks_device(state, state.index.all, str(m.what)) for m in nearest.having("resource")
         )
         unheard_of = bool(nearest.having(*SELECTING)) or absent

@@ -13,7 +13,7 @@ from tolerate.cluster.events import LONG_AGO
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.roles import is_cluster_dns
 from tolerate.cluster.state import ClusterState
-from tolerate.cluster.tolerations import tolerating
+from tolerate.cluster.taints import tolerating
 from tolerate.kube.base import condition
 from tolerate.kube.controllers import Deployment, ReplicaSet, StatefulSet
 from tolerate.kube.pods import Pod

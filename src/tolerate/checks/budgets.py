@@ -7,7 +7,7 @@ from tolerate.checks.registry import On, check
 from tolerate.kube.budgets import BudgetSpec, PodDisruptionBudget
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count, some
-from tolerate.results.findings import Finding, Remedy
+from tolerate.results.findings import Action, Finding, Remedy
 from tolerate.scheduler.budgets import desired_healthy, lacking_scale
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation
@@ -18,7 +18,7 @@ Members = list[tuple[WorkloadImpact, Pod]]
 class Obstacle(NamedTuple):
     cause: str
     advice: str
-    action: str = "relax-budget"
+    action: Action = "relax-budget"
 
 
 @check("budget-blocks-drain", reads=(PodDisruptionBudget,), on=On.POOLS, rank=30)

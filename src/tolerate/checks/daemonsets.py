@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from tolerate.checks.impact_remedies import tolerate_remedy
 from tolerate.checks.near_misses import NEAR_MISSES, near_miss
 from tolerate.checks.registry import On, cause, check
-from tolerate.checks.remedies import follows, tolerate
+from tolerate.checks.remedies import fix_first, tolerate, tolerate_remedy
 from tolerate.cluster.state import Barrier, Barriers, ClusterState, within
-from tolerate.cluster.taints import has_accelerators
 from tolerate.kube.controllers import ControllerRevision
 from tolerate.kube.labels import OS
 from tolerate.kube.nodes import Node
@@ -18,9 +16,9 @@ from tolerate.kube.taints import Taint, Tolerations
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import NOT_MANAGED, NOT_VIRTUAL, Provides
+from tolerate.platforms.pool_nodes import has_accelerators
 from tolerate.platforms.roles import BASICS, CSI_NODE, DEVICE_PLUGIN, NODE_AGENT, POD_NETWORK, SERVICE_ROUTING
-from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Finding, Remedy, Severity
+from tolerate.results.findings import Diagnosis, Finding, Remedy, Severity, Steps, UpstreamCause
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.scheduler.matching import first_match
 from tolerate.scheduler.nodeindex import EVERYWHERE, NodeSet, union
@@ -34,7 +32,7 @@ _NOT_WINDOWS = Requirement(OS, "NotIn", ("windows",))
     "daemonset-not-selected",
     *NEAR_MISSES,
 )
-def gaps(
+def daemonset_coverage(
     state: Simulation, workload: Workload, among: NodeSet = EVERYWHERE, *, asked: bool = True, explained: bool = False
 ) -> Steps:
     """`asked` means that someone misses it there, and `explained` that another fault may be what they saw."""
@@ -49,8 +47,8 @@ def gaps(
         # A device plugin is missed only on nodes that have its device.
         certain = asked or role is not DEVICE_PLUGIN or unwanted.keys() & set(state.change.taints)
         yield _kept_off(state, workload, unwanted, "error" if certain else "warning")
-    if doomed := within(faults | control_plane, staying):
-        yield _until_restart(state, workload, doomed, "error" if within(faults, staying) else "warning")
+    if until_restart := within(faults | control_plane, staying):
+        yield _until_restart(state, workload, until_restart, "error" if within(faults, staying) else "warning")
     if passing := within(kinds[Barrier.UNFIT], ~staying if asked else 0):
         yield from _node_unfit(state, workload, passing)
     if reserved := within(control_plane, ~staying):
@@ -158,7 +156,7 @@ def _node_unfit(state: Simulation, workload: Workload, found: Barriers) -> Steps
         subject=str(workload.ref),
         message=f"Kept off {state.spell(nodes)} by {some(found)}, which marks a node as unfit for pods just now.",
         evidence=_evidence(state, found),
-        remedy=follows(str(workload.ref), node.ref),
+        remedy=fix_first(str(workload.ref), node.ref),
     )
 
 
@@ -167,7 +165,7 @@ def _foreign(state: Simulation, workload: Workload, found: Barriers) -> Diagnosi
         code="daemonset-not-for-node",
         severity="info",
         subject=str(workload.ref),
-        message=f"Kept off {state.spell(union(found.values()))} by {some(found)}, and rightly so.",
+        message=f"Kept off {state.spell(union(found.values()))} by {some(found)}, as is intended.",
         remedy=Remedy(
             "none",
             str(workload.ref),
@@ -177,7 +175,7 @@ def _foreign(state: Simulation, workload: Workload, found: Barriers) -> Diagnosi
 
 
 def daemon_findings(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
-    for step in (*gaps(state, workload, asked=False), *daemon_loop(state, workload)):
+    for step in (*daemonset_coverage(state, workload, asked=False), *daemon_loop(state, workload)):
         if isinstance(step, Diagnosis):
             yield step
 

@@ -1,4 +1,4 @@
-"""A pod that lacks what a system workload gives it: an address, a mount, Service routing or DNS."""
+"""A pod that is not ready: for lack of an address, a mount, Service routing or DNS, or for a reason of its own."""
 
 import re
 from collections.abc import Iterator
@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 from tolerate.checks.daemonsets import abandoned
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import follows, kubectl
+from tolerate.checks.remedies import fix_first, kubectl
 from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.services import uses_cluster_dns
+from tolerate.kube.base import condition
+from tolerate.kube.messages import understood
 from tolerate.kube.workloads import Workload
 from tolerate.platforms import roles
 from tolerate.platforms.catalogue import Provides
-from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Remedy
+from tolerate.platforms.roles import DEVICE_PLUGIN
+from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
 from tolerate.scheduler.resources import port_on_host
 from tolerate.scheduler.volumes import claimed_volumes
 from tolerate.simulate.simulation import Simulation
@@ -26,6 +28,8 @@ NO_CREDENTIALS = re.compile(r"169\.254\.170\.23|169\.254\.169\.254|credential", 
 NO_SECRET = re.compile(r'(secret|configmap) "[^"]+" not found')
 _MOUNT_REASONS = ("FailedMount", "FailedAttachVolume")
 _NETWORK_REASONS = ("FailedCreatePodSandBox", "NetworkNotReady")
+_FAILED_WAIT = re.compile("BackOff|Err")
+_NO_ADDRESSES = re.compile(r"failed to assign an IP address|no IP addresses available|range is full", re.I)
 
 
 class Need(NamedTuple):
@@ -50,7 +54,7 @@ def unserved(state: Simulation, history: PodHistory) -> Steps:
             subject=history.subject,
             message=f"It {lack}, because {provider.ref} has no ready pod{where}.",
             evidence=() if history.pod.ready else quote(latest(history.events, *_MOUNT_REASONS, *_NETWORK_REASONS)),
-            remedy=follows(history.subject, provider.ref),
+            remedy=fix_first(history.subject, provider.ref),
         )
         return
     if not history.pod.ready and (found := NO_DRIVER.search(history.complaints)):
@@ -103,8 +107,8 @@ def _needs(state: Simulation, history: PodHistory) -> Iterator[Need]:
     if starting:
         yield from _storage(state, history)
         if absent := NO_SECRET.search(said):
-            makers = _waiting_set_up_jobs(state).get(pod.namespace, ())
-            yield from (Need(job, f"lacks a {absent[1]} that a Job seems meant to make") for job in makers)
+            controllers = _waiting_set_up_jobs(state).get(pod.namespace, ())
+            yield from (Need(job, f"lacks a {absent[1]} that a Job seems meant to make") for job in controllers)
     if not pod.spec.host_network:
         networks, stuck = state.agents.with_role(roles.POD_NETWORK), starting and bool(NO_ADDRESS.search(said))
         if stuck and not networks:
@@ -181,3 +185,45 @@ def _host_paths(workload: Workload) -> set[str]:
         for path in paths
         if re.search(r"/run/[^.]+", path) and not path.endswith((".lock", "docker.sock", "containerd.sock"))
     }
+
+
+@cause("pod-not-ready", about=About.FAILING, rank=90)
+def not_ready(state: Simulation, history: PodHistory) -> Steps:
+    pod = history.pod
+    if pod.ready or pod.status.phase == "Succeeded" or (pod.status.phase == "Running" and not pod.status.conditions):
+        return
+    if history.node and condition(history.node.status.conditions, "Ready").status == "False":
+        yield UpstreamCause(history.node.ref)
+    states, crashed, out_of_memory, backing_off = [], False, False, False
+    for container in pod.status.containers:
+        end = container.state.terminated or container.last_state.terminated
+        parts = [container.state.waiting.reason] if container.state.waiting else []
+        if end and end.exit_code:
+            parts.append(f"last ended with {end.reason or 'an error'}, exit code {end.exit_code}")
+            crashed, out_of_memory = True, out_of_memory or end.reason == "OOMKilled"
+        if parts and not container.ready:
+            states.append(f"container {container.name}: {', '.join(parts)}")
+            backing_off |= bool(container.state.waiting and _FAILED_WAIT.search(container.state.waiting.reason))
+    # Other Events can repeat a container's arguments or output.
+    event = latest(history.events, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady")
+    text = "Raise its memory limit: it was killed for exceeding it." if out_of_memory else "Read its logs and Events."
+    if crashed and not out_of_memory and history.workload and state.roles.get(history.workload.ref) is DEVICE_PLUGIN:
+        text += " If this node has no such device, give it a nodeSelector: a toleration does not confine it."
+    if event and _NO_ADDRESSES.search(understood(event.message)):
+        text = "Its node or subnet has run out of IP addresses. Free or add some, or lower the node's maxPods."
+    yield Diagnosis(
+        code="pod-not-ready",
+        severity="error" if crashed or event or backing_off else "warning",
+        subject=history.subject,
+        message=(
+            f"{'Failed' if pod.finished else 'Not ready'} on {history.node_name}. "
+            "Nothing points to a taint or toleration."
+        ),
+        evidence=(*states, *quote(event), *(["a probe fails"] if latest(history.events, "Unhealthy") else [])),
+        remedy=Remedy(
+            "review",
+            history.subject,
+            text,
+            kubectl("logs", pod.ref, "--all-containers") if crashed else kubectl("describe", pod.ref),
+        ),
+    )

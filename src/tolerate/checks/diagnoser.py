@@ -1,12 +1,12 @@
-"""Puts the causes to a pod, a workload or a node, and follows each lead to its root."""
+"""Runs the causes on a pod, a workload or a node, and follows each upstream cause to its root."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from tolerate.checks.daemonsets import abandoned, gaps, not_selected
-from tolerate.checks.labels import label_agents
+from tolerate.checks.daemonsets import abandoned, daemonset_coverage, not_selected
+from tolerate.checks.obstacles import label_agents
 from tolerate.checks.registry import About, explain
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.labels import ARCH
@@ -14,7 +14,7 @@ from tolerate.kube.nodes import Node
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
-from tolerate.results.diagnoses import Diagnosis, Step, Steps, UpstreamCause
+from tolerate.results.findings import Diagnosis, Step, Steps, UpstreamCause
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.simulate.simulation import Simulation
 
@@ -25,7 +25,7 @@ _MOST_PODS = 8
 class Diagnoser:
     def __init__(self, state: Simulation) -> None:
         self.state = state
-        # Each lead is followed once, which also ends the circle of a deadlock.
+        # Each is followed once, which also ends the cycle of a deadlock.
         self._followed: set[UpstreamCause] = set()
 
     def resolve(self, steps: Iterable[Step]) -> Iterator[Diagnosis]:
@@ -67,7 +67,7 @@ class Diagnoser:
             steps += self.placement(pod for pod in pods if pod.ready)
         steps += self.removed(self.state.histories.removed.get(workload.ref, []) if past else [])
         if workload.is_daemon_set and state.needs(Node):
-            yield from gaps(state, workload, asked=asked, explained=bool(steps))
+            yield from daemonset_coverage(state, workload, asked=asked, explained=bool(steps))
             spec = daemon_spec(workload)
             if asked and not state.index.selected(spec) and not abandoned(state, workload):
                 yield from label_agents(state, spec.node_requirements, state.index.all)
@@ -79,20 +79,22 @@ class Diagnoser:
         for alike in self.alike(pods):
             history = self.state.histories.of(alike[0])
             steps = [step for step in self.pod(history) if isinstance(step, UpstreamCause) or step.severity != "info"]
-            yield from _noting(steps, history, [pod.name for pod in alike[1:]])
+            yield from _with_others(steps, history, [pod.name for pod in alike[1:]])
 
     def placement(self, pods: Iterable[Pod]) -> Steps:
         """Only whether they can stay where they are, and should."""
         exposed = (pod for pod in pods if (node := self.state.node(pod.spec.node_name)) and node.scheduling_taints)
         for alike in self.alike(exposed):
             history = self.state.histories.of(alike[0])
-            yield from _noting(explain(About.MISPLACED, self.state, history), history, [pod.name for pod in alike[1:]])
+            yield from _with_others(
+                explain(About.MISPLACED, self.state, history), history, [pod.name for pod in alike[1:]]
+            )
 
     def removed(self, histories: list[PodHistory]) -> Steps:
         """The latest of the pods that are gone stands for the rest."""
         if histories:
             others = [history.pod.name for history in histories[1:]]
-            yield from _noting(self.pod(histories[0]), histories[0], others, "removed before it")
+            yield from _with_others(self.pod(histories[0]), histories[0], others, "removed before it")
 
     def unfit_nodes(self, nodes: Iterable[Node]) -> Iterator[Diagnosis]:
         """One node stands for those with the same taints and conditions."""
@@ -131,27 +133,29 @@ class Diagnoser:
             claims,
         )
 
-    def _follow(self, lead: UpstreamCause) -> Steps:
+    def _follow(self, upstream: UpstreamCause) -> Steps:
         state = self.state
-        if lead.ref.kind == "Node":
-            if node := state.node(lead.ref.name):
+        if upstream.ref.kind == "Node":
+            if node := state.node(upstream.ref.name):
                 yield from explain(About.NODE, state, node)
             return
-        workload = state.snapshot.workloads[lead.ref]
-        if not lead.node:
+        workload = state.snapshot.workloads[upstream.ref]
+        if not upstream.node:
             yield from self.workload(workload, past=not workload.pods)
             return
-        here = state.index.named([lead.node])
+        here = state.index.named([upstream.node])
         found = state.barriers(workload, here)
         if found and not state.lingering(workload, found):
-            yield from gaps(state, workload, here)
-        elif pod := state.pod_on(workload, lead.node):
+            yield from daemonset_coverage(state, workload, here)
+        elif pod := state.pod_on(workload, upstream.node):
             yield from self.pod(self.state.histories.of(pod))
         else:
             yield from list(not_selected(state, workload, here, "error")) or explain(About.WORKLOAD, state, workload)
 
 
-def _noting(steps: Iterable[Step], history: PodHistory, others: list[str], how: str = "in the same state") -> Steps:
+def _with_others(
+    steps: Iterable[Step], history: PodHistory, others: list[str], how: str = "in the same state"
+) -> Steps:
     for step in steps:
         if others and isinstance(step, Diagnosis) and step.subject == history.subject:
             step = replace(step, evidence=(*step.evidence, f"{count(len(others), 'other pod')} {how}: {some(others)}"))

@@ -4,7 +4,7 @@ import re
 
 from tolerate.checks.node_health import PRESSURES
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import follows, kubectl, may_tolerate, tolerate
+from tolerate.checks.remedies import fix_first, kubectl, may_tolerate, tolerate
 from tolerate.checks.timers import timers_on
 from tolerate.cluster.events import clock, latest, quote, timeline
 from tolerate.cluster.pod_history import Evictor, PodHistory
@@ -13,12 +13,11 @@ from tolerate.kube.messages import understood
 from tolerate.kube.pods import Pod
 from tolerate.kube.taints import NO_SCHEDULE, Taint
 from tolerate.platforms.catalogue import KEEP_ANNOTATIONS, TaintClass
-from tolerate.results.diagnoses import Certainty, Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Remedy
+from tolerate.results.findings import Certainty, Diagnosis, Remedy, Steps, UpstreamCause
 from tolerate.scheduler.matching import first_match
 from tolerate.simulate.simulation import Simulation
 
-_NO_CURE = "A toleration would not prevent this."
+_NO_TOLERATION = "A toleration would not prevent this."
 _LOW_ON = re.compile(r"low on resource: \[?([\w-]+)|condition: \[(\w+)")
 _REFUSALS = re.compile(r"OutOf.+|NodeAffinity|NodePorts|Taint\w*|UnexpectedAdmissionError|PodOS\w+")
 _DISK_PRESSURE = Taint("node.kubernetes.io/disk-pressure", "", NO_SCHEDULE)
@@ -41,8 +40,10 @@ def kubelet_eviction(state: Simulation, history: PodHistory) -> Steps:
         text = f"Free or add {resource} on the node, and give the pod a request and a limit that match its use."
     else:
         why, text = "it broke a limit of its own", f"Raise its {resource} limit, or make it use less."
-    if not history.is_daemon and (blanket := first_match(history.pod.spec.tolerations, _DISK_PRESSURE)):
-        evidence.append(f"its toleration {blanket} matches the pressure taints, so each replacement can land there too")
+    if not history.is_daemon and (wildcard := first_match(history.pod.spec.tolerations, _DISK_PRESSURE)):
+        evidence.append(
+            f"its toleration {wildcard} matches the pressure taints, so each replacement can land there too"
+        )
         text += " Narrow that toleration, so that replacements go elsewhere."
     yield Diagnosis(
         code="evicted-by-kubelet",
@@ -50,7 +51,7 @@ def kubelet_eviction(state: Simulation, history: PodHistory) -> Steps:
         subject=history.subject,
         message=f"The kubelet on {history.node_name} evicted it because {why}. No taint did this.",
         evidence=tuple(evidence),
-        remedy=Remedy("set-resources", history.owner, f"{text} {_NO_CURE}"),
+        remedy=Remedy("set-resources", history.owner, f"{text} {_NO_TOLERATION}"),
     )
 
 
@@ -70,7 +71,7 @@ def kubelet_refusal(state: Simulation, history: PodHistory) -> Steps:
     if status.reason.startswith("Taint") and taints and history.node and workload:
         if any(state.taints.is_transient(taint) for taint in taints):
             yield UpstreamCause(history.node.ref)
-            remedy = follows(history.owner, history.node.ref)
+            remedy = fix_first(history.owner, history.node.ref)
         elif workload.template.spec.node_name and may_tolerate(state, workload, history.pod.spec, taints[0]):
             remedy = tolerate(state, workload, taints)
     yield Diagnosis(
@@ -107,7 +108,7 @@ def preemption(state: Simulation, history: PodHistory) -> Steps:
         subject=history.subject,
         message=f"Preempted on {history.node_name}, to make room for a pod of higher priority. No taint did this.",
         evidence=tuple(evidence),
-        remedy=Remedy("add-nodes", history.owner, f"Add capacity, or give it a higher PriorityClass. {_NO_CURE}"),
+        remedy=Remedy("add-nodes", history.owner, f"Add capacity, or give it a higher PriorityClass. {_NO_TOLERATION}"),
     )
 
 
@@ -150,7 +151,7 @@ def _drained(state: Simulation, history: PodHistory, certainty: Certainty) -> Di
             "add-budget",
             history.owner,
             "To limit this, use a PodDisruptionBudget, or the autoscaler's annotation "
-            f"({', '.join(KEEP_ANNOTATIONS)}). {_NO_CURE}",
+            f"({', '.join(KEEP_ANNOTATIONS)}). {_NO_TOLERATION}",
         ),
     )
 
@@ -167,7 +168,9 @@ def node_lost(state: Simulation, history: PodHistory) -> Steps:
             evidence=tuple(
                 filter(None, [understood(status.message)[:500], understood(history.pod.disruption.message)])
             ),
-            remedy=Remedy("none", history.owner, f"Run more replicas, or use nodes that are not reclaimed. {_NO_CURE}"),
+            remedy=Remedy(
+                "none", history.owner, f"Run more replicas, or use nodes that are not reclaimed. {_NO_TOLERATION}"
+            ),
         )
 
 

@@ -4,8 +4,7 @@ from datetime import timedelta
 
 from tolerate.checks.near_misses import NEAR_MISSES
 from tolerate.checks.registry import About, cause
-from tolerate.checks.stale_timer import SLACK, stale_timer
-from tolerate.checks.timers import Timer, explain_timer, moments, timer_for, timer_remedy, timers_on
+from tolerate.checks.timers import SLACK, Timer, explain_timer, moments, stale_timer, timer_for, timer_remedy, timers_on
 from tolerate.cluster.events import latest, quote, timeline
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.base import Ref, condition
@@ -14,10 +13,9 @@ from tolerate.kube.nodes import Node
 from tolerate.kube.taints import NO_EXECUTE, NOT_READY, UNREACHABLE, Taint
 from tolerate.kube.wording import some
 from tolerate.platforms.catalogue import TaintClass
-from tolerate.platforms.karpenter import NODE_POOL
 from tolerate.platforms.locks import LOCKS, platform_of
-from tolerate.results.diagnoses import Certainty, Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Remedy
+from tolerate.platforms.pools import NODE_POOL
+from tolerate.results.findings import Certainty, Diagnosis, Remedy, Steps, UpstreamCause
 from tolerate.simulate.simulation import Simulation
 
 _JUST_BORN = timedelta(minutes=5)
@@ -115,13 +113,13 @@ def _by(
         evidence=timeline(*moments(history, timer), (history.deleted_at, "deleted"))
         + more
         + history.eviction_record
-        + _heir(history),
+        + _replacement(history),
         remedy=timer_remedy(state, history, timer),
     )
     yield from explain_timer(state, history, timer, plain)
 
 
-def _heir(history: PodHistory) -> tuple[str, ...]:
+def _replacement(history: PodHistory) -> tuple[str, ...]:
     if history.workload is None or history.is_daemon or history.deleted_at is None:
         return ()
     for pod in history.workload.pods:

@@ -10,12 +10,11 @@ from tolerate.kube.nodes import Node
 from tolerate.kube.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
-from tolerate.results.diagnoses import Diagnosis
-from tolerate.results.findings import Remedy
+from tolerate.results.findings import Diagnosis, Remedy
 from tolerate.scheduler.matching import first_match
 from tolerate.simulate.simulation import Simulation
 
-_LESSON = (
+_NONE_NEEDED = (
     "None is needed. A toleration allows a pod onto a tainted node, but does not attract it there: "
     "that takes a nodeSelector or node affinity as well."
 )
@@ -28,32 +27,32 @@ _EFFECTS = {
 
 def healthy_pod(state: Simulation, history: PodHistory) -> Diagnosis:
     summary = "has completed" if history.pod.finished else f"is running and ready on {history.node_name}"
-    return _fine(history.subject, f"it {summary}", [*_why_here(history), *_elsewhere(state, history)])
+    return _nothing_wrong(history.subject, f"it {summary}", [*_why_here(history), *_other_taints(state, history)])
 
 
 def healthy_workload(state: Simulation, workload: Workload, histories: list[PodHistory]) -> Diagnosis:
-    notes = {note: None for history in histories for note in (*_why_here(history), *_elsewhere(state, history))}
+    notes = {note: None for history in histories for note in (*_why_here(history), *_other_taints(state, history))}
     nodes = sorted({pod.spec.node_name for pod in workload.pods})
     summary = (
         f"it has {count(len(workload.pods), 'ready pod')}, on {some(nodes)}" if nodes else "it wants no pod just now"
     )
-    return _fine(str(workload.ref), summary, list(notes)[:8])
+    return _nothing_wrong(str(workload.ref), summary, list(notes)[:8])
 
 
 def healthy_node(node: Node, histories: list[PodHistory]) -> Diagnosis:
     notes = [f"{taint} {_EFFECTS.get(taint.effect, 'has no known effect')}" for taint in node.taints]
     notes += [f"{history.subject}: {note}" for history in histories for note in _why_here(history)][:8]
-    return _fine(str(node.ref), f"it is ready, with {count(len(node.taints), 'taint')}", notes)
+    return _nothing_wrong(str(node.ref), f"it is ready, with {count(len(node.taints), 'taint')}", notes)
 
 
-def _fine(subject: str, state: str, notes: list[str]) -> Diagnosis:
+def _nothing_wrong(subject: str, state: str, notes: list[str]) -> Diagnosis:
     return Diagnosis(
         code="nothing-wrong",
         severity="info",
         subject=subject,
         message=f"Nothing is wrong: {state}.",
         evidence=tuple(notes),
-        remedy=Remedy("none", subject, _LESSON),
+        remedy=Remedy("none", subject, _NONE_NEEDED),
     )
 
 
@@ -83,7 +82,7 @@ def _why_here(history: PodHistory) -> Iterator[str]:
         yield "the Event TaintManagerEviction says Cancelling deletion: a timer was stopped, and nothing was evicted"
 
 
-def _elsewhere(state: Simulation, history: PodHistory) -> Iterator[str]:
+def _other_taints(state: Simulation, history: PodHistory) -> Iterator[str]:
     tolerations = history.pod.spec.tolerations
     others = [taint for taint in state.index.taints if not history.node or taint not in history.node.scheduling_taints]
     for taint in others[:20]:

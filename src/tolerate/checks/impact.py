@@ -1,4 +1,4 @@
-"""A forecast in the user's terms: what breaks, the evidence, and the cure."""
+"""A forecast in the user's terms: what breaks, the evidence, and the remedy."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from difflib import get_close_matches
 
 from msgspec.structs import replace
 
-from tolerate.checks.impact_remedies import remedy_for
 from tolerate.checks.registry import On, check
+from tolerate.checks.remedies import remedy_for
 from tolerate.kube.nodes import Node
 from tolerate.kube.taints import NO_SCHEDULE
 from tolerate.kube.wording import count, some, when

@@ -1,14 +1,20 @@
-"""A pod that is welcome on some nodes, but finds no room or the wrong company there."""
+"""A pending pod that lacks resources or a device, or that affinity, a spread constraint or a host port keeps out."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 
-from tolerate.checks.obstacles import Obstacles
+from tolerate.checks.obstacles import SELECTING, Obstacles, label_agents
+from tolerate.checks.remedies import fix_first
 from tolerate.cluster.pod_history import PodHistory
+from tolerate.kube.nodes import Node
+from tolerate.kube.selectors import Requirement
 from tolerate.kube.wording import count, some
-from tolerate.results.diagnoses import Diagnosis, Steps
-from tolerate.results.findings import Remedy
-from tolerate.scheduler.nodeindex import NodeSet, positions
+from tolerate.platforms.catalogue import DEVICE_LABELS, TaintClass, matches_any
+from tolerate.platforms.roles import DEVICE_PLUGIN
+from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
+from tolerate.scheduler.admission import daemon_spec
+from tolerate.scheduler.nodeindex import NodeSet, positions, union
 from tolerate.scheduler.resources import host_ports, spell_amount
 from tolerate.scheduler.scheduler import FilterFailure
 from tolerate.simulate.simulation import Simulation
@@ -38,7 +44,7 @@ def no_room(state: Simulation, history: PodHistory, obstacles: Obstacles) -> Ste
         code="pending-no-room",
         severity="error",
         subject=history.subject,
-        message=f"Pending: it may run on {state.spell(nodes)}, but for this: {some(failures)}.",
+        message=f"Unschedulable on {state.spell(nodes)}: {some(failures)}.",
         evidence=tuple(_holders(state, history, nodes, failures)),
         remedy=Remedy("add-nodes", history.owner, text),
     )
@@ -88,3 +94,77 @@ def _holders(
             }
             if users:
                 yield f"{failure.what} is in use by {some(users)}"
+
+
+def missing_device(state: Simulation, history: PodHistory, obstacles: Obstacles) -> Steps:
+    wanted = union(group.nodes for group in obstacles.groups if not group.having(*SELECTING, "volume"))
+    for resource in state.scheduler.capacity.asked(history.pod):
+        if "/" not in resource or not (bare := wanted & ~state.scheduler.offering(resource)):
+            continue
+        # Where other nodes do offer it, only a node that shows signs of the device is worth a look.
+        if bare == wanted or (bare & _with_signs(state, resource) and not obstacles.nearest.taints):
+            yield from _on(state, history, _likeliest(state, history, bare, resource), resource)
+            return
+
+
+@lru_cache(maxsize=32)
+def _with_signs(state: Simulation, resource: str) -> NodeSet:
+    """The nodes that seem to have a device, by a well-known label or taint, or by listing the resource."""
+    listing = (node for node in state.index.nodes if resource in node.status.capacity or resource in node.labels)
+    keys = {key for node in state.index.nodes for key in node.labels}
+    labelled = (state.index.meeting(Requirement(key, "Exists")) for key in keys if matches_any(DEVICE_LABELS, key))
+    return state.index.named(node.name for node in listing) | union(labelled) | _tainted(state, TaintClass.HARDWARE)
+
+
+def _likeliest(state: Simulation, history: PodHistory, nodes: NodeSet, resource: str) -> Node:
+    """Nothing says that a node has a device but its plugin, so go by its labels and by where the pod is welcome."""
+    untolerated = state.index.untolerated(history.pod.spec.tolerations)
+    welcome = ~union(closed for taint, closed in untolerated.items() if not state.taints.is_transient(taint))
+    for likelier in (_with_signs(state, resource), welcome, _tainted(state, TaintClass.DEDICATED)):
+        nodes = nodes & likelier or nodes
+    return state.first(nodes)
+
+
+@lru_cache(maxsize=2)
+def _tainted(state: Simulation, kind: TaintClass) -> NodeSet:
+    return union(nodes for taint, nodes in state.index.taints.items() if state.taints.class_of(taint) is kind)
+
+
+def _on(state: Simulation, history: PodHistory, node: Node, resource: str) -> Steps:
+    plugins = state.agents.with_role(DEVICE_PLUGIN)
+    plugins = state.agents.serving(plugins, resource) or plugins
+    here = state.index.named([node.name])
+    plugin = max(plugins, key=lambda each: state.selected(each) & here, default=None)
+    pod = plugin and state.pod_on(plugin, node.name)
+    if plugin is None:
+        reason = "no device plugin was found"
+        remedy = Remedy(
+            "install", history.subject, f"Install the device plugin for {resource}, and add nodes that have it."
+        )
+    elif not here & (_with_signs(state, resource) | _tainted(state, TaintClass.DEDICATED) | state.selected(plugin)):
+        reason = "none seems to have the device"
+        remedy = Remedy(
+            "add-nodes", history.owner, f"Add nodes that have {resource}, with the labels that {plugin.ref} selects."
+        )
+    elif pod and pod.ready:
+        reason = f"{plugin.ref} runs on {node.name}, but finds none"
+        remedy = Remedy(
+            "repair-agent",
+            str(plugin.ref),
+            "Add nodes that have the device, or check their driver and the plugin's logs.",
+        )
+    else:
+        yield from label_agents(state, daemon_spec(plugin).node_requirements, here)
+        yield UpstreamCause(plugin.ref, node.name)
+        reason, remedy = (
+            f"the device plugin {plugin.ref} does not run on {node.name}",
+            fix_first(history.subject, plugin.ref),
+        )
+    yield Diagnosis(
+        code="pending-no-device",
+        severity="error",
+        certainty="inferred",
+        subject=history.subject,
+        message=f"Pending: it requests {resource}, and no node that it can use has any free: {reason}.",
+        remedy=remedy,
+    )

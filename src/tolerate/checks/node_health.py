@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from tolerate.checks.impact_remedies import tolerate_remedy
 from tolerate.checks.registry import About, On, cause, check
-from tolerate.checks.remedies import kubectl
+from tolerate.checks.remedies import kubectl, tolerate_remedy
 from tolerate.cluster.events import clock, latest, quote, timeline
 from tolerate.kube.base import condition
 from tolerate.kube.budgets import PodDisruptionBudget
@@ -26,8 +25,7 @@ from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import TaintClass, has_known_remover, known_taint, needs_an_agent
 from tolerate.platforms.pools import Pool, PoolNode
 from tolerate.platforms.roles import GENERIC, NODE_AGENT, POD_NETWORK
-from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Finding, Remedy, Severity
+from tolerate.results.findings import Diagnosis, Finding, Remedy, Severity, Steps, UpstreamCause
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.scheduler.matching import barring
 from tolerate.scheduler.nodeindex import NodeSet
@@ -125,16 +123,16 @@ def _barring(agent: Workload, pool: Pool, taint: Taint) -> list[Taint]:
 def _waiting_for(state: Simulation, node: Node, taint: Taint) -> Steps:
     here = state.index.named([node.name])
     agents, absent = _removers(state, node, here, taint)
-    leads = [UpstreamCause(each.ref, node.name if _is_local(state, each, here, taint) else "") for each in absent]
+    upstreams = [UpstreamCause(each.ref, node.name if _is_local(state, each, here, taint) else "") for each in absent]
     if not agents and taint.key != UNINITIALIZED:
         # Whatever it is called, an agent that runs in spite of the taint and fails is the best suspect.
         agents = [each for each in state.daemon_sets if (pod := state.pod_on(each, node.name)) and not pod.ready]
-        leads = [UpstreamCause(each.ref, node.name) for each in agents]
-    yield from leads[:2]
+        upstreams = [UpstreamCause(each.ref, node.name) for each in agents]
+    yield from upstreams[:2]
 
     job = {NOT_READY: "pod network (CNI) plugin", UNINITIALIZED: "cloud-controller-manager"}.get(taint.key, "agent")
-    if leads:
-        blame = some([lead.ref for lead in leads])
+    if upstreams:
+        blame = some([upstream.ref for upstream in upstreams])
         reason, advice = f"{blame} must run first, and is not ready", f"Get {blame} running."
     elif agents:
         blame = some([agent.ref for agent in agents])
@@ -163,7 +161,7 @@ def _waiting_for(state: Simulation, node: Node, taint: Taint) -> Steps:
         subject=str(node.ref),
         message=f"Node {node.name} {fault}: {reason}.",
         evidence=evidence,
-        remedy=Remedy("repair-agent", str(leads[0].ref if leads else node.ref), text),
+        remedy=Remedy("repair-agent", str(upstreams[0].ref if upstreams else node.ref), text),
     )
 
 

@@ -1,18 +1,23 @@
 """Every reason why a pod fits no node, for each group of alike nodes, and which group is nearest to taking it."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tolerate.checks.near_misses import near_miss
 from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
+from tolerate.cluster.vouching import SYSTEM_NAMESPACE
 from tolerate.kube.base import condition
 from tolerate.kube.messages import understood
 from tolerate.kube.pods import Pod
+from tolerate.kube.selectors import Requirement
 from tolerate.kube.taints import Taint
 from tolerate.kube.wording import count, some
-from tolerate.platforms.catalogue import TaintClass
+from tolerate.kube.workloads import Workload
+from tolerate.platforms.catalogue import DISCOVERED_LABELS, Provides, TaintClass
+from tolerate.results.findings import UpstreamCause
 from tolerate.scheduler.matching import first_match
-from tolerate.scheduler.nodeindex import NodeSet, partition
+from tolerate.scheduler.nodeindex import NodeSet, partition, union
 from tolerate.scheduler.scheduler import FilterFailure
 from tolerate.simulate.simulation import Simulation
 
@@ -77,11 +82,12 @@ class Obstacles:
 def _taint_cost(state: Simulation, pod: Pod, taint: Taint, nodes: NodeSet) -> int:
     if miss := near_miss(state, pod.spec.tolerations, taint):
         return 3 if miss.slip else 15
-    if state.taints.class_of(taint) is TaintClass.DEDICATED and _half_tolerated(state, pod, taint, nodes):
-        return 6
-    return {"dedicated": 20, "system": 18 if pod.namespace == "kube-system" else 30}.get(
-        state.taints.class_of(taint), 40
-    )
+    kind = state.taints.class_of(taint)
+    if kind is TaintClass.DEDICATED:
+        return 6 if _half_tolerated(state, pod, taint, nodes) else 20
+    if kind is TaintClass.SYSTEM:
+        return 18 if pod.namespace == SYSTEM_NAMESPACE else 30
+    return 40
 
 
 def _half_tolerated(state: Simulation, pod: Pod, taint: Taint, nodes: NodeSet) -> bool:
@@ -103,7 +109,7 @@ def lacks_device(state: Simulation, nodes: NodeSet, resource: str) -> bool:
 
 def said_of(history: PodHistory) -> tuple[str, ...]:
     """What the scheduler and the autoscalers last said."""
-    # Karpenter uses the same reason as the scheduler, whose message starts with its count of nodes.
+    # An autoscaler may use the same reason as the scheduler, whose message starts with its count of nodes.
     failures = (event for event in history.events if event.reason == "FailedScheduling")
     by_source = {understood(event.message).startswith("0/"): event for event in failures}
     said = [line for event in by_source.values() for line in quote(event)]
@@ -113,3 +119,18 @@ def said_of(history: PodHistory) -> tuple[str, ...]:
         *said,
         *quote(latest(history.events, "NotTriggerScaleUp", "TriggeredScaleUp", "FailedScaleUp", "Nominated")),
     )
+
+
+def kept_off(state: Simulation, daemon_sets: Iterable[Workload], among: NodeSet) -> UpstreamCause | None:
+    """The first of them that a taint keeps off one of these nodes."""
+    for daemon_set in daemon_sets:
+        if closed := union(state.barriers(daemon_set, among).values()):
+            return UpstreamCause(daemon_set.ref, state.first(closed).name)
+    return None
+
+
+def label_agents(state: Simulation, unmet: Iterable[Requirement], among: NodeSet) -> Iterator[UpstreamCause]:
+    """A label that an agent on the node publishes is absent where that agent is."""
+    if any(each.key.startswith(DISCOVERED_LABELS) and not state.index.meeting(each) & among for each in unmet):
+        agents = (each for each in state.agents.providing(Provides.NODE_LABELS) if each.is_daemon_set)
+        yield from filter(None, [kept_off(state, agents, among)])

@@ -1,22 +1,34 @@
 """A pod that no node takes: the cause on the nodes nearest to taking it, and the smallest change."""
 
+from difflib import get_close_matches
+from functools import lru_cache
+
 from msgspec.structs import replace
 
 from tolerate.checks.autoscaler import autoscalers_down, with_autoscaling
-from tolerate.checks.devices import missing_device
-from tolerate.checks.insufficient_resources import no_room
-from tolerate.checks.labels import unmatched
-from tolerate.checks.near_misses import NEAR_MISSES
-from tolerate.checks.obstacles import SELECTING, Obstacles, said_of
-from tolerate.checks.pending_taints import barred
+from tolerate.checks.insufficient_resources import missing_device, no_room
+from tolerate.checks.near_misses import NEAR_MISSES, near_miss
+from tolerate.checks.obstacles import SELECTING, Group, Obstacles, label_agents, said_of
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import kubectl
+from tolerate.checks.remedies import fix_first, kubectl, may_tolerate, tolerate
 from tolerate.checks.volumes import out_of_reach
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.nodes import Node
-from tolerate.results.diagnoses import Diagnosis, Steps
-from tolerate.results.findings import Remedy
+from tolerate.kube.taints import Taint
+from tolerate.kube.wording import some
+from tolerate.kube.workloads import Workload
+from tolerate.platforms.catalogue import TaintClass
+from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
+from tolerate.scheduler.admission import new_pod
+from tolerate.scheduler.matching import first_match
 from tolerate.simulate.simulation import Simulation
+
+_INSTEAD = {
+    TaintClass.HARDWARE: "Add a general pool: these nodes are kept for pods that use their hardware.",
+    TaintClass.CONTROL_PLANE: "Add worker nodes. If the cluster is meant to have none, remove the taint.",
+    TaintClass.SYSTEM: "Add a pool for applications: these nodes are kept for system add-ons.",
+    TaintClass.FOREIGN: "Add ordinary nodes: these run another system or architecture, or no ordinary pods at all.",
+}
 
 
 @cause("pending-not-considered", about=About.UNBOUND, rank=20)
@@ -121,3 +133,100 @@ def _without_nodes(state: Simulation, history: PodHistory) -> Steps:
             evidence=said,
             remedy=Remedy("review", history.owner, "Add the nodes to the input."),
         )
+
+
+def unmatched(state: Simulation, history: PodHistory, group: Group) -> Steps:
+    spec = history.pod.spec
+    unmet = [
+        requirement for requirement in spec.node_requirements if not state.index.meeting(requirement) & group.nodes
+    ]
+    yield from label_agents(state, unmet, state.index.all & ~state.index.closed_to(spec.tolerations))
+    text = "Correct or remove what it asks for, or give nodes that label. A toleration would not help."
+    if group.taints:
+        text = f"Correct what it asks for, or label nodes. Those nearest to it also have {some(group.taints)}."
+    yield Diagnosis(
+        code="pending-on-selector",
+        severity="error",
+        subject=history.subject,
+        message=f"Pending: no node is what it asks for, tainted or not ({some(group.having(*SELECTING))}).",
+        evidence=tuple(
+            _what_nodes_have(state, key) for key in dict.fromkeys(requirement.key for requirement in unmet[:3])
+        ),
+        remedy=Remedy("change-selector", history.owner, text),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _what_nodes_have(state: Simulation, key: str) -> str:
+    if values := state.index.domains(key):
+        return f"nodes have {key} with {some([value or 'an empty value' for value in sorted(values)], 5)}"
+    if any(taint.key == key for taint in state.index.taints):
+        return f"no node has the label {key}; it is a taint's key, and a taint is not a label"
+    renamed = [other for other in _keys(state) if key.endswith("/master") and other.endswith("/control-plane")]
+    close = renamed or get_close_matches(key, _keys(state), 1, 0.85)
+    return f"no node has the label {key}" + (f"; the nearest is {close[0]}" if close else "")
+
+
+@lru_cache(maxsize=1)
+def _keys(state: Simulation) -> set[str]:
+    return {key for node in state.index.nodes for key in node.labels}
+
+
+def barred(state: Simulation, history: PodHistory, group: Group) -> Steps:
+    workload, node = state.snapshot.workload_of(history.pod), state.first(group.nodes)
+    passing = [taint for taint in group.taints if state.taints.is_transient(taint)]
+    at_start = all(
+        state.taints.class_of(taint) in (TaintClass.STARTING, TaintClass.DEAD) for taint in passing
+    ) and not state.taints.is_dead(node)
+    if passing and not (at_start and state.agents.starts_nodes(workload, node.taints)):
+        yield UpstreamCause(node.ref)
+        also = [failure for failure in group.failures if failure.what not in passing]
+        yield Diagnosis(
+            code="pending-on-unfit-nodes",
+            severity="error",
+            subject=history.subject,
+            message=(
+                f"Pending: it would run on {state.spell(group.nodes)}, but "
+                f"{some(passing)} marks them as unfit for pods."
+            )
+            + (f" Also in the way: {some(also)}." if also else ""),
+            remedy=fix_first(history.subject, node.ref),
+        )
+        return
+    misses = [miss for taint in group.taints if (miss := near_miss(state, history.pod.spec.tolerations, taint))]
+    message = (
+        f"Pending: it does not tolerate {some(group.taints)} on {state.spell(group.nodes)}, and no other node suits it."
+    )
+    message += "".join(f" Note that {miss.text}." for miss in misses[:2])
+    if passing:
+        message += " The taint stays until this very workload runs."
+    elif (role := state.roles.get(workload.ref)) and not workload.is_daemon_set and state.is_down(workload):
+        message += f" So {role.loss.format(where='its nodes')}."
+    if also := [failure for failure in group.failures if failure.rule != "taint"]:
+        message += f" Also in the way: {some(also)}."
+    yield Diagnosis(
+        code=misses[0].code if misses else "pending-on-taint",
+        severity="error",
+        subject=history.subject,
+        message=message,
+        remedy=_remedy(state, history, workload, group.taints),
+    )
+
+
+def _remedy(state: Simulation, history: PodHistory, workload: Workload, taints: list[Taint]) -> Remedy:
+    fresh = new_pod(state.snapshot, workload).spec.tolerations
+    if workload.controller and all(first_match(fresh, taint) for taint in taints):
+        text = "Its template tolerates this by now, but the pod is older. Delete the pod, or resume the rollout."
+        return Remedy("recreate-pod", history.subject, text, kubectl("delete", history.pod.ref))
+    for taint in taints:
+        if not state.taints.is_transient(taint) and not may_tolerate(state, workload, history.pod.spec, taint):
+            return Remedy("add-nodes", history.owner, _INSTEAD[state.taints.class_of(taint)])
+    remedy = tolerate(state, workload, taints)
+    tied = (
+        history.pod.spec.pod_affinity
+        or state.index.selected(history.pod.spec) != state.index.all
+        or history.pod.spec.claims
+    )
+    if tied or any(state.taints.is_transient(taint) for taint in taints):
+        return remedy
+    return replace(remedy, text=f"{remedy.text} Or add an untainted pool.")

@@ -13,8 +13,7 @@ from tolerate.kube.kinds import IMPACT_KINDS, Kinds
 from tolerate.kube.nodes import Node
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.kinds import PLATFORM_KINDS
-from tolerate.results.diagnoses import Diagnosis, Step, Steps
-from tolerate.results.findings import Finding, worst_first
+from tolerate.results.findings import Diagnosis, Finding, Step, Steps, worst_first
 from tolerate.simulate.simulation import Simulation
 
 Judge = Callable[[Simulation], Iterable[Finding]]

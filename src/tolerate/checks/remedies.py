@@ -1,24 +1,40 @@
 """Remedies that several causes share, and the judgement of when a toleration is the right one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from tolerate.checks.near_misses import near_miss
 from tolerate.cluster.owners import owner_of
-from tolerate.cluster.tolerations import toleration_for
+from tolerate.cluster.taints import toleration_for
+from tolerate.cluster.vouching import SYSTEM_NAMESPACE
 from tolerate.kube.base import Ref
 from tolerate.kube.pods import PodSpec
-from tolerate.kube.taints import Taint
+from tolerate.kube.taints import PREFER_NO_SCHEDULE, Taint
 from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms import roles
 from tolerate.platforms.catalogue import TaintClass
+from tolerate.platforms.pools import LAUNCHER, avoids_node_pools
 from tolerate.results.commands import Operand, command, option
-from tolerate.results.findings import Remedy
+from tolerate.results.findings import Action, Remedy
 from tolerate.scheduler.matching import first_match
 from tolerate.scheduler.resources import requests
+from tolerate.scheduler.scheduler import Rule
 from tolerate.simulate.change import NodeChange
+from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation
+
+# For a workload that a change of pools strands, by the rule that keeps it off the nodes that are left.
+_BY_RULE: dict[Rule, tuple[Action, str]] = {
+    "node-selector": ("change-selector", "Change its node selector, {}, or give a new pool that label."),
+    "node-affinity": ("change-selector", "Change its node affinity, {}, or give a new pool such labels."),
+    "node-name": ("change-selector", "Take the nodeName {} out of its template."),
+    "volume": ("add-nodes", "Let a pool launch in the zone of its claim {}: a volume cannot move."),
+    "pod-affinity": ("add-nodes", "Give the pods that it must run beside a place first, in the same {}."),
+    "pod-anti-affinity": ("add-nodes", "Give it nodes with more values of {}, or make its anti-affinity preferred."),
+    "spread": ("add-nodes", "Give it nodes with each value of {}, or make its spread ScheduleAnyway."),
+    "resource": ("add-nodes", "Give it nodes with enough {}."),
+}
 
 
 def tolerate(state: Simulation, workload: Workload, taints: Collection[Taint], condition: str = "") -> Remedy:
@@ -33,12 +49,21 @@ def tolerate(state: Simulation, workload: Workload, taints: Collection[Taint], c
         # `fix` refuses these for anything but a DaemonSet.
         return Remedy("tolerate", ref, text)
     flags = state.change.flags if set(taints) <= set(state.change.taints) else ()
-    change = NodeChange(dict.fromkeys(taints, frozenset()), flags=flags)
-    return Remedy("tolerate", ref, text, change.command("fix", *option("--only", ref)))
+    return Remedy("tolerate", ref, text, _fix_command(ref, taints, flags))
 
 
-def follows(subject: str, cause: object) -> Remedy:
-    return Remedy("none", subject, f"Put {cause} right, and this follows. A toleration here would not help.")
+def tolerate_remedy(ref: str, taints: Iterable[Taint]) -> Remedy:
+    """The short form, for a forecast."""
+    barring = [taint for taint in taints if taint.effect != PREFER_NO_SCHEDULE]
+    return Remedy("tolerate", ref, f"Tolerate {some(barring)}.", _fix_command(ref, barring))
+
+
+def _fix_command(ref: str, taints: Iterable[Taint], flags: tuple[str, ...] = ()) -> str:
+    return NodeChange(dict.fromkeys(taints, frozenset()), flags=flags).command("fix", *option("--only", ref))
+
+
+def fix_first(subject: str, cause: object) -> Remedy:
+    return Remedy("none", subject, f"Fix {cause} first. A toleration here would not help.")
 
 
 def kubectl(verb: str, ref: Ref, *more: str) -> str:
@@ -49,17 +74,13 @@ def kubectl(verb: str, ref: Ref, *more: str) -> str:
 def may_tolerate(state: Simulation, workload: Workload, spec: PodSpec, taint: Taint) -> bool:
     """For a workload that has nowhere else to go: whether the nodes with this lasting taint are meant for it."""
     kind, role = state.taints.class_of(taint), state.roles.get(workload.ref)
-    if near_miss(state, spec.tolerations, taint):
-        return True
-    if _asks_for(state, spec, taint):
-        return True
-    if kind is TaintClass.DEDICATED:
+    if near_miss(state, spec.tolerations, taint) or _asks_for(state, spec, taint) or kind is TaintClass.DEDICATED:
         return True
     if kind is TaintClass.HARDWARE:
         # Costly hardware is kept for the pods that use it, and for what they cannot do without.
         return role is not None or workload.ref.namespace in _namespaces_on(state, taint)
     if kind is TaintClass.SYSTEM:
-        return role is not None or workload.ref.namespace == "kube-system"
+        return role is not None or workload.ref.namespace == SYSTEM_NAMESPACE
     return kind is TaintClass.CONTROL_PLANE and role not in (None, roles.SIBLING, roles.WEBHOOK_BACKEND)
 
 
@@ -82,3 +103,38 @@ def _asks_for(state: Simulation, spec: PodSpec, taint: Taint) -> bool:
         named = any(taint.value in requirement.values for requirement in wanted)
         return named or (telling and state.index.selected(spec) != state.index.all)
     return telling or bool(spec.node_name or spec.pod_affinity) or _wants_device(spec)
+
+
+def remedy_for(after: Simulation, impact: WorkloadImpact) -> Remedy:
+    change, ref = after.change, str(impact.workload.ref)
+    if impact.held_up_by and not impact.failures:
+        return Remedy("review", ref, f"Get {impact.held_up_by} ready first.")
+    if impact.pool_taints_to_tolerate and not any(map(after.taints.is_transient, impact.pool_taints_to_tolerate)):
+        remedy = tolerate_remedy(ref, impact.pool_taints_to_tolerate)
+        text = f"Give it an untainted pool; tolerate {some(impact.pool_taints_to_tolerate)} only if it belongs there."
+        return remedy if impact.role else Remedy("add-nodes", ref, text, remedy.command)
+    if impact.loops and (impact.role is None or not change.taints):
+        return Remedy("narrow-toleration", ref, "Remove or narrow its timed toleration, or make it permanent.")
+    if (change.removed or change.added) and not (
+        impact.needs_toleration or impact.loops or impact.workload.is_daemon_set
+    ):
+        return _for_pools(after, impact, ref)
+    if not impact.workload.is_daemon_set and any(map(after.taints.is_transient, change.taints)):
+        return Remedy("add-nodes", ref, "Give it other nodes: this taint marks a node as unfit for pods.")
+    remedy = tolerate_remedy(ref, change.taints)
+    text = "Give it other nodes; tolerate the taint only if it belongs on these."
+    return remedy if impact.role else Remedy("add-nodes", ref, text, remedy.command)
+
+
+def _for_pools(after: Simulation, impact: WorkloadImpact, ref: str) -> Remedy:
+    if impact.never_replaced:
+        return Remedy("review", ref, "Let it finish before the drain, or start it again afterwards.")
+    if avoids_node_pools(impact.workload.template.spec):
+        return Remedy("add-nodes", ref, f"Keep nodes that {LAUNCHER} does not manage: it may run on no others.")
+    # What keeps it off the new pools matters more than what keeps it off the nodes that stay.
+    ranked = sorted(impact.failures.items(), key=lambda item: (not item[1] & after.index.elastic, -item[1].bit_count()))
+    for failure, _ in ranked:
+        if failure.rule in _BY_RULE:
+            action, text = _BY_RULE[failure.rule]
+            return Remedy(action, ref, text.format(failure.what))
+    return Remedy("add-nodes", ref, "Keep or add nodes that suit it before the old ones go.")

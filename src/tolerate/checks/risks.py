@@ -14,14 +14,13 @@ from tolerate.kube.pods import Pod
 from tolerate.kube.taints import CORDON, NO_EXECUTE, PREFER_NO_SCHEDULE, UNREACHABLE, Taint
 from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
-from tolerate.results.diagnoses import Diagnosis
-from tolerate.results.findings import Finding, Remedy
+from tolerate.results.findings import Diagnosis, Finding, Remedy
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import first_match, tolerates_for_ever
 from tolerate.simulate.replacements import spell_reasons
 from tolerate.simulate.simulation import Simulation
 
-_BLANKET_HARMS = {
+_WILDCARD_HARMS = {
     Taint(UNREACHABLE, "", NO_EXECUTE): "its pods are never moved off a dead node",
     CORDON: "its pods can land on a node that is being drained",
 }
@@ -52,7 +51,7 @@ def _risks(diagnoser: Diagnoser, workload: Workload) -> Iterator[Finding]:
     yield from seen
     if not any(finding.severity == "error" for finding in seen):
         yield from near_misses(state, workload)
-        yield from blanket_toleration(state, workload)
+        yield from wildcard_toleration(state, workload)
         if system:
             yield from nowhere_to_restart(state, workload)
 
@@ -78,11 +77,11 @@ def near_misses(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
             return
 
 
-def blanket_toleration(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
+def wildcard_toleration(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
     if workload.ref.kind not in ("Deployment", "StatefulSet", "ReplicaSet"):
         return
     tolerations = workload.template.spec.tolerations
-    matches = {taint: first_match(tolerations, taint) for taint in _BLANKET_HARMS}
+    matches = {taint: first_match(tolerations, taint) for taint in _WILDCARD_HARMS}
     wide = {t: match for t, match in matches.items() if match and not match.key and tolerates_for_ever(tolerations, t)}
     if wide:
         yield Diagnosis(
@@ -90,7 +89,7 @@ def blanket_toleration(state: Simulation, workload: Workload) -> Iterator[Diagno
             # Some system components ship this way, to start before the nodes are ready.
             severity="info" if workload.ref in state.roles else "warning",
             subject=str(workload.ref),
-            message=f"It tolerates every key, so {some([_BLANKET_HARMS[taint] for taint in wide])}.",
+            message=f"It tolerates every key, so {some([_WILDCARD_HARMS[taint] for taint in wide])}.",
             evidence=(f"its template has {some(dict.fromkeys(wide.values()))}",),
             remedy=narrow(str(workload.ref), "in its owner's source"),
         )

@@ -7,8 +7,7 @@ from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.nodes import Node
 from tolerate.platforms.catalogue import SERVERLESS, Serverless
 from tolerate.platforms.roles import AUTOSCALER
-from tolerate.results.diagnoses import Diagnosis, Steps
-from tolerate.results.findings import Remedy
+from tolerate.results.findings import Diagnosis, Remedy, Steps
 from tolerate.simulate.simulation import Simulation
 
 

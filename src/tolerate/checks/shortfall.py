@@ -10,8 +10,7 @@ from tolerate.kube.messages import understood
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
-from tolerate.results.diagnoses import Diagnosis, Steps
-from tolerate.results.findings import Remedy
+from tolerate.results.findings import Diagnosis, Remedy, Steps
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.simulate.simulation import Simulation
 
@@ -89,13 +88,13 @@ def not_created(state: Simulation, workload: Workload) -> Steps:
 
 
 def _refusal(state: Simulation, workload: Workload) -> str:
-    makers = [each for each in (workload.controller, *workload.children) if each]
-    for maker in makers:
-        failure = condition(maker.status.conditions, "ReplicaFailure")
+    controllers = [each for each in (workload.controller, *workload.children) if each]
+    for controller in controllers:
+        failure = condition(controller.status.conditions, "ReplicaFailure")
         if failure.status == "True" and failure.message:
             return understood(failure.message)
     events = [
-        event for ref in {workload.ref, *(m.ref for m in makers)} for event in state.histories.events.get(ref, ())
+        event for ref in {workload.ref, *(m.ref for m in controllers)} for event in state.histories.events.get(ref, ())
     ]
     failed = latest(sorted(events, key=lambda event: event.time or LONG_AGO), "FailedCreate")
     return understood(failed.message) if failed else ""

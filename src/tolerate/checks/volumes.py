@@ -2,9 +2,9 @@
 
 import re
 
-from tolerate.checks.obstacles import Obstacles, said_of
+from tolerate.checks.obstacles import Obstacles, kept_off, said_of
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import follows, kubectl
+from tolerate.checks.remedies import fix_first, kubectl
 from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.base import Ref
@@ -13,8 +13,7 @@ from tolerate.kube.selectors import Requirement
 from tolerate.kube.storage import PersistentVolume, PersistentVolumeClaim
 from tolerate.kube.wording import some
 from tolerate.platforms.roles import CSI_CONTROLLER, CSI_NODE
-from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Remedy
+from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
 from tolerate.scheduler.nodeindex import union
 from tolerate.scheduler.volumes import claimed_volumes, nodes_reaching
 from tolerate.simulate.simulation import Simulation
@@ -42,21 +41,21 @@ def unbound_claim(state: Simulation, history: PodHistory) -> Steps:
         # A claim may be waiting for the pod to get a node, and then it is not the cause.
         if not (absent or blamed or event or (claim and state.scheduler.fits(pod))):
             continue
-        lead = None if absent else _provisioner(state, history, understood(event.message) if event else "")
-        if lead:
-            yield lead
+        upstream = None if absent else _provisioner(state, history, understood(event.message) if event else "")
+        if upstream:
+            yield upstream
         text = "Create the claim." if absent else "Check its StorageClass and that class's provisioner."
         kind = f" (StorageClass {claim.spec.storage_class_name})" if claim and claim.spec.storage_class_name else ""
         yield Diagnosis(
             code="pending-on-claim",
             severity="error",
-            certainty="inferred" if lead else "proven",
+            certainty="inferred" if upstream else "proven",
             subject=history.subject,
             message=f"Pending: its claim {name}{kind} {'does not exist' if absent else 'has no volume'}"
-            + (f", because {lead.ref} is not running where it is needed." if lead else "."),
+            + (f", because {upstream.ref} is not running where it is needed." if upstream else "."),
             evidence=quote(event) + said,
-            remedy=follows(history.subject, lead.ref)
-            if lead
+            remedy=fix_first(history.subject, upstream.ref)
+            if upstream
             else Remedy("review", str(ref), text, kubectl("describe", ref)),
         )
         return
@@ -72,10 +71,7 @@ def _provisioner(state: Simulation, history: PodHistory, said: str) -> UpstreamC
     # A volume for a node is made in that node's zone, which only the node's plugin can report.
     if "topology" not in said and "CSINode" not in said:
         return None
-    for plugin in state.agents.with_role(CSI_NODE):
-        if closed := union(state.barriers(plugin, state.index.open_to(history.pod.spec)).values()):
-            return UpstreamCause(plugin.ref, state.first(closed).name)
-    return None
+    return kept_off(state, state.agents.with_role(CSI_NODE), state.index.open_to(history.pod.spec))
 
 
 def out_of_reach(state: Simulation, history: PodHistory, obstacles: Obstacles) -> Steps:
@@ -88,40 +84,40 @@ def out_of_reach(state: Simulation, history: PodHistory, obstacles: Obstacles) -
         lasting = [taint for taint in nearest.taints if not state.taints.is_transient(taint)]
         # Nodes set aside for others are not its own merely for being in its volume's zone.
         elsewhere = any(group.failures == tuple(group.having("volume")) for group in obstacles.groups)
-        if not reach & nearest.nodes or (
-            lasting and elsewhere and "hostname" not in place and reach != state.index.all
-        ):
-            lead = _unlabelled(state, history, volume)
-            if lead:
-                yield lead
+        local = any(key.endswith("hostname") for key in _topology_keys(volume))
+        if not reach & nearest.nodes or (lasting and elsewhere and not local and reach != state.index.all):
+            upstream = _unlabelled(state, history, volume)
+            if upstream:
+                yield upstream
             there = f"those there ({state.spell(reach)}) do not suit it" if reach else "there is no such node"
             text = f"Add a node with {place}, or restore the data to a new volume."
             yield Diagnosis(
                 code="pending-on-volume-zone",
                 severity="error",
-                certainty="inferred" if lead else "proven",
+                certainty="inferred" if upstream else "proven",
                 subject=history.subject,
                 message=(
                     f"Pending: volume {volume.name} of claim {name} can be used only on nodes with {place}, "
                     f"and {there}."
                 )
-                + (f" {lead.node} lacks that label, which {lead.ref} sets where it runs." if lead else ""),
-                remedy=follows(history.subject, lead.ref) if lead else Remedy("add-nodes", history.owner, text),
+                + (f" {upstream.node} lacks that label, which {upstream.ref} sets where it runs." if upstream else ""),
+                remedy=fix_first(history.subject, upstream.ref)
+                if upstream
+                else Remedy("add-nodes", history.owner, text),
             )
             return
 
 
 def _unlabelled(state: Simulation, history: PodHistory, volume: PersistentVolume) -> UpstreamCause | None:
     """A node gets a CSI driver's topology labels only once the driver has run there."""
-    required, source = volume.spec.node_affinity.required, volume.spec.csi
-    if not (required and source):
-        return None
-    keys = {requirement.key for term in required.node_selector_terms for requirement in term.match_expressions}
-    unlabelled = union(state.index.meeting(Requirement(key, "DoesNotExist")) for key in keys)
-    for plugin in state.agents.serving(state.agents.with_role(CSI_NODE), source.driver):
-        if closed := union(state.barriers(plugin, unlabelled & state.index.open_to(history.pod.spec)).values()):
-            return UpstreamCause(plugin.ref, state.first(closed).name)
-    return None
+    plugins = state.agents.serving(state.agents.with_role(CSI_NODE), volume.spec.csi.driver) if volume.spec.csi else []
+    unlabelled = union(state.index.meeting(Requirement(key, "DoesNotExist")) for key in _topology_keys(volume))
+    return kept_off(state, plugins, unlabelled & state.index.open_to(history.pod.spec))
+
+
+def _topology_keys(volume: PersistentVolume) -> set[str]:
+    required = volume.spec.node_affinity.required
+    return {each.key for term in required.node_selector_terms for each in term.match_expressions} if required else set()
 
 
 @cause("volume-attached-elsewhere", about=About.FAILING, rank=40)

@@ -16,8 +16,7 @@ from tolerate.kube.services import MutatingWebhookConfiguration, Service
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.roles import API_TUNNEL, POD_NETWORK
-from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Finding, Remedy
+from tolerate.results.findings import Diagnosis, Finding, Remedy, Steps, UpstreamCause
 from tolerate.scheduler.admission import new_pod
 from tolerate.simulate.simulation import Simulation
 

@@ -2,14 +2,13 @@
 
 from tolerate.checks.node_health import added_at
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import follows
+from tolerate.checks.remedies import fix_first
 from tolerate.checks.timers import timers_on
 from tolerate.cluster.events import timeline
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.taints import NO_EXECUTE, NO_SCHEDULE, Toleration
 from tolerate.platforms.catalogue import TaintClass
-from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Remedy
+from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
 from tolerate.scheduler.matching import first_match
 from tolerate.simulate.simulation import Simulation
 
@@ -40,7 +39,7 @@ def held(state: Simulation, history: PodHistory) -> Steps:
             yield UpstreamCause(node.ref)
             return
         arrived_since = not (added and history.bound_at) or history.bound_at >= added
-        if kind in ("draining", "pressure") and taint.effect in (NO_SCHEDULE, NO_EXECUTE):
+        if kind in (TaintClass.DRAINING, TaintClass.PRESSURE) and taint.effect in (NO_SCHEDULE, NO_EXECUTE):
             if kind is TaintClass.PRESSURE and pod.ready:
                 continue
             yield Diagnosis(
@@ -104,7 +103,7 @@ def on_dead_node(state: Simulation, history: PodHistory) -> Steps:
             severity="warning",
             subject=history.subject,
             message=f"It is on {history.node.name}, which is down. {why}",
-            remedy=follows(history.subject, history.node.ref),
+            remedy=fix_first(history.subject, history.node.ref),
         )
 
 

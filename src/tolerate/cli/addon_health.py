@@ -10,8 +10,7 @@ from tolerate.cli.source import Source
 from tolerate.kube.errors import NoAnswerError
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import some
-from tolerate.results.diagnoses import WhyReport
-from tolerate.results.findings import Finding, worst_first
+from tolerate.results.findings import Finding, WhyReport, worst_first
 from tolerate.results.impacts import CheckReport
 
 R = TypeVar("R", CheckReport, WhyReport)

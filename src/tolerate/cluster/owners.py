@@ -55,7 +55,7 @@ class Owner(NamedTuple):
 def owner_of(workload: Workload) -> Owner:
     """Marks stack, so the outermost tool is tested first."""
     ref, metadata, controller = workload.ref, workload.metadata, workload.controller
-    labels, notes = metadata.labels, metadata.known_annotations
+    labels, annotations = metadata.labels, metadata.known_annotations
     managers = [entry.manager for entry in controller.metadata.managed_fields] if controller else []
     if controller is None and not workload.is_bare:
         return Owner("operator", f"{ref.kind}/{ref.name}")
@@ -63,19 +63,19 @@ def owner_of(workload: Workload) -> Owner:
         return Owner("operator", f"{above.kind}/{above.name}")
     if platform := platform_owner(workload):
         return Owner(platform.tool, platform=platform)
-    application, _, tracked = notes.argo_tracking.partition(":")
+    application, _, tracked = annotations.argo_tracking.partition(":")
     marks: list[tuple[str, object]] = [
         ("argo-cd", tracked.endswith(f"/{ref.kind}:{ref.namespace}/{ref.name}") and application),
         ("argo-cd", "argocd-controller" in managers),
         ("flux-helm", labels.get("helm.toolkit.fluxcd.io/name")),
         ("flux", labels.get("kustomize.toolkit.fluxcd.io/name")),
-        ("helm", notes.helm_release or "helm" in managers),
+        ("helm", annotations.helm_release or "helm" in managers),
         ("pulumi", any(manager.startswith("pulumi-kubernetes") for manager in managers)),
         ("pulumi", labels.get("app.kubernetes.io/managed-by") == "pulumi"),
         ("terraform", not {"Terraform", "HashiCorp"}.isdisjoint(managers)),
         (
             "kubectl",
-            bool(notes.last_applied) or not {"kubectl", "kubectl-client-side-apply"}.isdisjoint(managers),
+            bool(annotations.last_applied) or not {"kubectl", "kubectl-client-side-apply"}.isdisjoint(managers),
         ),
         # Only hints: a dump without managed fields, or a chart's rendered output.
         ("helm", labels.get("app.kubernetes.io/managed-by") == "Helm" and not managers),

@@ -181,12 +181,12 @@ class PodHistories:
 
     def before(self, ref: Ref) -> PodHistory | None:
         """The pod of this name that is gone. A StatefulSet reuses names, so another may have it now."""
-        heir = self._snapshot.get(Pod, ref.name, ref.namespace)
-        events = [event for event in self.events.get(ref, ()) if heir is None or not _is_about(event, heir)]
+        successor = self._snapshot.get(Pod, ref.name, ref.namespace)
+        events = [event for event in self.events.get(ref, ()) if successor is None or not _is_about(event, successor)]
         # A pod that cannot be read is not gone.
         if not events or ref in self._snapshot.unreadable:
             return None
-        workload = self._snapshot.workload_of(heir) if heir else self._maker(ref)
+        workload = self._snapshot.workload_of(successor) if successor else self._controller_of(ref)
         # Of several pods by this name, the last that was removed is the one to explain.
         ends = [event.time or LONG_AGO for event in events if is_removal(event)]
         if ends:
@@ -225,7 +225,7 @@ class PodHistories:
         )
         return (*quote(latest(recent, *DRAINS)), *marks)
 
-    def _maker(self, ref: Ref) -> Workload | None:
+    def _controller_of(self, ref: Ref) -> Workload | None:
         """A controller names its pods after itself, and adds up to two parts."""
         stem = ref.name
         for _ in range(2):

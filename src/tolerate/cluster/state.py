@@ -22,8 +22,8 @@ from tolerate.kube.taints import NO_EXECUTE, Taint
 from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import Component, TaintClass, components_of
-from tolerate.platforms.karpenter import NodePool, pool_of
 from tolerate.platforms.locks import LOCKS, lockable_nodes
+from tolerate.platforms.pool_nodes import pools_in
 from tolerate.platforms.pools import Pool
 from tolerate.results.images import Platforms
 from tolerate.scheduler.admission import daemon_spec
@@ -97,7 +97,7 @@ class ClusterState:
 
     @cached_property
     def pools(self) -> list[Pool]:
-        return [pool_of(each) for each in self.snapshot.all(NodePool)]
+        return pools_in(self.snapshot)
 
     @cached_property
     def taints(self) -> Taints:

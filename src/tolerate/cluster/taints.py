@@ -1,13 +1,15 @@
-"""What a taint says about its node. That decides whether tolerating it can be right."""
+"""What a taint says about its node, which decides whether tolerating it can be right; and the toleration for it."""
 
 from collections.abc import Collection, Iterable
 
 from tolerate.kube.base import condition
 from tolerate.kube.messages import understood
 from tolerate.kube.nodes import Node
-from tolerate.kube.taints import NO_EXECUTE, Taint, Tolerations
+from tolerate.kube.taints import NO_EXECUTE, Taint, Toleration, Tolerations
 from tolerate.platforms.catalogue import TaintClass, known_taint
-from tolerate.platforms.ec2 import ACCELERATORS
+from tolerate.platforms.locks import LOCKS
+from tolerate.platforms.pool_nodes import has_accelerators
+from tolerate.results.record import Added
 from tolerate.scheduler.matching import tolerates_for_ever
 from tolerate.scheduler.nodeindex import NodeIndex, NodeSet
 
@@ -60,10 +62,31 @@ class Taints:
         return TaintClass.DEDICATED
 
 
-def has_accelerators(resources: Iterable[str]) -> bool:
-    return any(resource.startswith(tuple(ACCELERATORS)) for resource in resources)
-
-
 def lacks_network(node: Node) -> bool:
     ready = condition(node.status.conditions, "Ready")
     return ready.status == "False" and any(sign in understood(ready.message).lower() for sign in _NO_NETWORK)
+
+
+def toleration_for(taint: Taint) -> Toleration:
+    if taint in LOCKS or not taint.value:
+        return Toleration(taint.key, "Exists", effect=taint.effect)
+    return Toleration(taint.key, "Equal", taint.value, taint.effect)
+
+
+def lacking(tolerations: Tolerations, taints: Iterable[Taint]) -> Tolerations:
+    """What must go first in the list for all these taints to be tolerated for ever."""
+    missing = (taint for taint in taints if not tolerates_for_ever(tolerations, taint))
+    return tuple(dict.fromkeys(map(toleration_for, missing)))
+
+
+def tolerating(tolerations: Tolerations, taints: Iterable[Taint]) -> Tolerations:
+    return lacking(tolerations, taints) + tolerations
+
+
+def without(tolerations: Tolerations, ours: Iterable[Added]) -> Tolerations:
+    """The list less what was added to it. Equal entries that it had before stay."""
+    rest = list(tolerations)
+    for added in ours:
+        if rest.count(added.toleration) > added.had:
+            rest.remove(added.toleration)
+    return tuple(rest)

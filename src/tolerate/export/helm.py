@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tolerate.cluster.tolerations import tolerating
+from tolerate.cluster.taints import tolerating
 from tolerate.export.charts import CHARTS, Part
 from tolerate.export.entries import Context, Document, Entry, File, name_part
 from tolerate.export.releases import Release, chart_of, place_of

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tolerate.checks.colocated_replicas import spread_command
 from tolerate.cluster.owners import lasts, owner_of
 from tolerate.cluster.state import ClusterState
-from tolerate.cluster.tolerations import lacking, tolerating
+from tolerate.cluster.taints import lacking, tolerating
 from tolerate.export import eks_addon, helm, kustomize, policy, pulumi, server_side, terraform
 from tolerate.export.entries import Context, Entry, File, Format
 from tolerate.export.operators import where_to_set

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tolerate.cluster.tolerations import toleration_for
+from tolerate.cluster.taints import toleration_for
 from tolerate.guard.alerts import ALERTS
 from tolerate.guard.api_server import ApiServer
 from tolerate.guard.events import COMPONENT

@@ -18,7 +18,7 @@ from tolerate.apply.plan import Applier, Options
 from tolerate.clients.kube import Api
 from tolerate.cluster.owners import is_unfinished
 from tolerate.cluster.state import ClusterState
-from tolerate.cluster.tolerations import lacking
+from tolerate.cluster.taints import lacking
 from tolerate.guard import metrics
 from tolerate.guard.backoff import Backoff
 from tolerate.guard.events import Events

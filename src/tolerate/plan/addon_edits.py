@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from tolerate.cluster.tolerations import tolerating
+from tolerate.cluster.taints import tolerating
 from tolerate.kube.base import plain
 from tolerate.kube.errors import TolerateError
 from tolerate.kube.taints import Taint, Toleration, Tolerations

@@ -7,7 +7,7 @@ import msgspec
 
 from tolerate.cluster.owners import is_unfinished
 from tolerate.cluster.state import ClusterState
-from tolerate.cluster.tolerations import lacking, tolerating, toleration_for, without
+from tolerate.cluster.taints import lacking, tolerating, toleration_for, without
 from tolerate.kube.controllers import Deployment, Job
 from tolerate.kube.rbac import ClusterRoleBinding
 from tolerate.kube.snapshot import Snapshot

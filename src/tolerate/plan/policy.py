@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tolerate.cluster.state import ClusterState
-from tolerate.cluster.tolerations import toleration_for
+from tolerate.cluster.taints import toleration_for
 from tolerate.kube.base import FIELD_MANAGER, RECORD_ANNOTATION, Ref
 from tolerate.kube.controllers import CronJob, DaemonSet, Deployment, StatefulSet
 from tolerate.kube.taints import Taint

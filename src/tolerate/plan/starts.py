@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 
 from tolerate.cluster.state import ClusterState
-from tolerate.cluster.tolerations import lacking
+from tolerate.cluster.taints import lacking
 from tolerate.kube.base import Ref
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import some

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tolerate.cluster.owners import has_adopted, is_unfinished
 from tolerate.cluster.state import ClusterState
-from tolerate.cluster.tolerations import toleration_for, without
+from tolerate.cluster.taints import toleration_for, without
 from tolerate.kube.base import Ref
 from tolerate.kube.kinds import ROLE_KINDS
 from tolerate.kube.snapshot import Snapshot

@@ -237,8 +237,8 @@ def platform_owner(workload: Workload) -> PlatformOwner | None:
         if managers.intersection(owner.managers) or (owner.labels and owner.labels.items() <= labels.items()):
             return owner
     # Any other mark says more than a hint.
-    notes = workload.metadata.known_annotations
-    unmarked = not (managers or notes.helm_release or notes.argo_tracking or notes.last_applied)
+    annotations = workload.metadata.known_annotations
+    unmarked = not (managers or annotations.helm_release or annotations.argo_tracking or annotations.last_applied)
     return next((owner for owner in _OWNERS if unmarked and owner.hint_label in labels), None)
 
 

@@ -3,17 +3,11 @@
 from msgspec import field
 
 from tolerate.kube.base import Object, Quantity, Struct, TemplateMetadata
-from tolerate.kube.pods import PodSpec
 from tolerate.kube.selectors import Selector
 from tolerate.kube.taints import Taint
 from tolerate.platforms.eks import COMPUTE_TYPE
-from tolerate.platforms.pools import Pool
+from tolerate.platforms.pools import NODE_POOL, Pool
 from tolerate.scheduler.resources import thousandths
-
-NODE_POOL = "karpenter.sh/nodepool"
-# For messages: what launches a NodePool's nodes, and where that can itself run.
-LAUNCHER = "Karpenter"
-FIXED_NODES = "a small managed node group, or a Fargate profile"
 
 
 class NodeClassReference(Struct, frozen=True):
@@ -58,9 +52,3 @@ def pool_of(source: NodePool) -> Pool:
         auto_mode=auto_mode,
         switched_off=any(thousandths(source.spec.limits.get(name, 1)) == 0 for name in ("cpu", "memory", "nodes")),
     )
-
-
-def avoids_node_pools(spec: PodSpec) -> bool:
-    """It keeps off the nodes that Karpenter launches, as Karpenter itself must."""
-    labels = (NODE_POOL, "karpenter.sh/provisioner-name")
-    return any(each.key in labels and each.operator == "DoesNotExist" for each in spec.node_requirements)

@@ -1,6 +1,6 @@
 """A pool as nodes that the scheduler's model can place pods on: one for each zone and architecture."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 from tolerate.kube.base import Condition, Metadata
@@ -10,10 +10,15 @@ from tolerate.kube.nodes import NodeSpec, NodeStatus, NodeTaint
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.storage import PersistentVolume
 from tolerate.platforms.ec2 import ACCELERATORS, CATEGORY, CPUS, MEBIBYTES, implied_labels, largest
+from tolerate.platforms.karpenter import NodePool, pool_of
 from tolerate.platforms.pools import ALIASES, Pool, PoolNode, allows, bounds, ceiling, named_values
 
 _PLENTY = 10**18
 _RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage", "nvidia.com/gpu", "amd.com/gpu", "aws.amazon.com/neuron")
+
+
+def pools_in(snapshot: Snapshot) -> list[Pool]:
+    return [pool_of(each) for each in snapshot.all(NodePool)]
 
 
 def nodes_of(pool: Pool, snapshot: Snapshot) -> list[PoolNode]:
@@ -70,3 +75,7 @@ def _could_have(pool: Pool, resource: str) -> bool:
         return any(implied_labels(INSTANCE_TYPE, name).get(CATEGORY) in categories for name in types)
     ruled_out = any(rule.operator == "DoesNotExist" for rule in bounds(pool, "karpenter.k8s.aws/instance-gpu-count"))
     return not ruled_out and any(allows(pool, CATEGORY, category) for category in categories)
+
+
+def has_accelerators(resources: Iterable[str]) -> bool:
+    return any(resource.startswith(tuple(ACCELERATORS)) for resource in resources)

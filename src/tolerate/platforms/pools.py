@@ -5,10 +5,16 @@ import re
 from tolerate.kube.base import Labels, Quantity, Struct
 from tolerate.kube.labels import ARCH, INSTANCE_TYPE, OS, REGION, ZONE
 from tolerate.kube.nodes import ElasticNode
+from tolerate.kube.pods import PodSpec
 from tolerate.kube.selectors import Selector
 from tolerate.kube.taints import Taint
 from tolerate.platforms.ec2 import FAMILY, MANUFACTURER, implied_labels
 from tolerate.scheduler.selecting import accepts
+
+NODE_POOL = "karpenter.sh/nodepool"
+# For messages: what launches a NodePool's nodes, and where that can itself run.
+LAUNCHER = "Karpenter"
+FIXED_NODES = "a small managed node group, or a Fargate profile"
 
 
 class Pool(Struct, frozen=True):
@@ -139,3 +145,9 @@ def _candidates(rules: Selector) -> set[str]:
 def _consistent(node: PoolNode, key: str, value: str) -> bool:
     implied = implied_labels(key, value).items()
     return all(node.labels.get(other, its) == its and allows(node.pool, other, its) for other, its in implied)
+
+
+def avoids_node_pools(spec: PodSpec) -> bool:
+    """It keeps off the nodes that Karpenter launches, as Karpenter itself must."""
+    labels = (NODE_POOL, "karpenter.sh/provisioner-name")
+    return any(each.key in labels and each.operator == "DoesNotExist" for each in spec.node_requirements)

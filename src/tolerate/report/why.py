@@ -3,8 +3,7 @@
 from msgspec.structs import replace
 
 from tolerate.report import text
-from tolerate.results.diagnoses import Diagnosis, WhyReport
-from tolerate.results.findings import Finding
+from tolerate.results.findings import Diagnosis, Finding, WhyReport
 
 
 def render_why(report: WhyReport) -> str:

@@ -1,9 +1,11 @@
 """What every report is made of. These types are the JSON contract."""
 
-from collections.abc import Iterable
-from typing import Literal, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
+
+from tolerate.kube.base import Ref
 
 Severity = Literal["error", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
@@ -13,9 +15,18 @@ class Value(msgspec.Struct, frozen=True, rename="camel"):
     """Unlike a Kubernetes object, it is encoded with every key, so that scripts can rely on them."""
 
 
+Action = Literal[
+    "none", "review", "investigate", "install", "upgrade", "recreate-pod", "set-resources", "pin-architecture",
+    "tolerate", "change-toleration", "narrow-toleration", "change-selector", "change-dns-policy", "set-dns-policy",
+    "add-nodes", "add-capacity", "change-pool", "label-nodes", "repair-node", "repair-agent",
+    "add-replicas", "spread", "add-budget", "relax-budget", "repair-webhook", "relax-webhook", "narrow-webhook",
+    "change-in-place", "finish", "undo", "export", "guard", "install-policy", "remove-policy",
+]  # fmt: skip
+
+
 class Remedy(Value, frozen=True):
-    # "tolerate" only where adding a toleration to `target` is the right cure.
-    action: str
+    # "tolerate" only where adding a toleration to `target` is the right remedy.
+    action: Action
     target: str
     text: str
     command: str | None = None
@@ -53,3 +64,28 @@ F = TypeVar("F", bound=Finding)
 
 def worst_first(findings: Iterable[F]) -> tuple[F, ...]:
     return tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)))
+
+
+Certainty = Literal["proven", "inferred"]
+
+
+class Diagnosis(Finding, frozen=True, kw_only=True):
+    # Proven: Kubernetes recorded it, or it follows from the objects by Kubernetes' own rules.
+    certainty: Certainty = "proven"
+
+
+class WhyReport(Report, frozen=True, kw_only=True):
+    # None where the question is about everything that is unhealthy.
+    subject: str | None
+    verdict: str
+
+
+class UpstreamCause(NamedTuple):
+    """The cause lies with this node or workload; for a DaemonSet, with its pod on `node`."""
+
+    ref: Ref
+    node: str = ""
+
+
+Step = Diagnosis | UpstreamCause
+Steps = Iterator[Step]

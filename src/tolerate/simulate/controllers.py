@@ -74,7 +74,7 @@ class Controllers:
         return soonest(evicted_after(each, self.change.taints) for each in (*lists, template) if each is not None)
 
     def _start_daemons_on_pools(self) -> None:
-        """Other pods may want their company."""
+        """Other pods may have affinity to them."""
         if not self.index.elastic:
             return
         for workload in self.snapshot.workloads.values():
@@ -91,9 +91,9 @@ class Controllers:
             stalled = sum(len(batch.replaced) for _, batch in left) == sum(len(batch.replaced) for _, batch in waiting)
             waiting = []
             for impact, batch in left:
-                # Only a pod that wants company, or awaits its turn, can be helped by others being placed after it.
-                wants_company = batch.pod.spec.pod_affinity or batch.pod.spec.topology_spread_constraints
-                if not stalled and (wants_company or self._awaits_turn(impact, batch)):
+                # Only affinity, a spread constraint or a StatefulSet's order makes a pod depend on later ones.
+                depends_on_others = batch.pod.spec.pod_affinity or batch.pod.spec.topology_spread_constraints
+                if not stalled and (depends_on_others or self._awaits_turn(impact, batch)):
                     waiting.append((impact, batch))
                 else:
                     self._strand(impact, batch)
@@ -141,7 +141,7 @@ class Controllers:
             tolerant(batch.pod, self.placement.reach)
         )
         if self._awaits_turn(impact, batch):
-            # It shares the lot of the pod that it waits for, which may be in doubt.
+            # It has the outcome of the pod that it waits for, which may be in doubt.
             if impact.stranded or not impact.doubts:
                 impact.stranded += 1
                 impact.held_up_by = self._queues[impact][-1].name

@@ -5,7 +5,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from tolerate.cluster.state import Barrier, ClusterState
-from tolerate.cluster.tolerations import tolerating
+from tolerate.cluster.taints import tolerating
 from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.admission import daemon_spec, new_pod

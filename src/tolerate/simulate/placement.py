@@ -62,10 +62,10 @@ class Placement:
             return False
         if not impact.failures:
             impact.failures = self.scheduler.why_not(pod)
-            impact.pool_taints_to_tolerate = min(self._pool_cures(pod), key=len, default=())
+            impact.pool_taints_to_tolerate = min(self._pool_taints(pod), key=len, default=())
         return True
 
-    def _pool_cures(self, pod: Pod) -> Iterator[tuple[Taint, ...]]:
+    def _pool_taints(self, pod: Pod) -> Iterator[tuple[Taint, ...]]:
         """For each pool that only its taints keep this pod off, those taints."""
         for pool in self.change.pools:
             barring = tuple(taint for taint in pool.taints if not tolerates_for_ever(pod.spec.tolerations, taint))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from tolerate.cluster.tolerations import tolerating
+from tolerate.cluster.taints import tolerating
 from tolerate.kube.pods import Pod, Template
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.taints import Taint
