@@ -162,6 +162,11 @@ ERRORS = {
         [agent(node_selector=ON_OLD, **NETWORK), daemonset("new", node_selector={"cni": "new"}, **NETWORK)],
         set(),
     ),
+    "a network that routes Services stands in for kube-proxy": (
+        pool(),
+        [agent(node_selector=ON_OLD, image="kube-proxy"), agent("cni", image="cilium/cilium", **NETWORK)],
+        set(),
+    ),
     "a chained plugin is no network": (
         pool(), [agent(node_selector=ON_OLD, **NETWORK), agent("mesh", **NETWORK)], {"daemonset-missing-from-pool"},
     ),

@@ -153,6 +153,19 @@ def test_cluster_dns_must_be_installed():
     assert not_passed(verified(NODES, o.pod("web", node_name="cpu"), o.service("web"))) == {"cluster-dns": "failed"}
 
 
+def test_without_pods_an_eviction_is_not_taken_for_a_loss():
+    report = verified(NODES, o.deployment("system/scaler", **CRITICAL), event("system/scaler-1-abcde"))
+    assert (not_passed(report)["evictions"], report.exit_code()) == ("skipped", 3)
+
+
+def test_an_error_of_the_audit_on_other_nodes_is_a_warning():
+    report = verified(BASE, o.node("dead", ready=False))
+    assert ([(each.code, each.severity) for each in report.findings], report.failed) == (
+        [("node-down", "warning")],
+        False,
+    )
+
+
 def test_plain_manifests_prove_nothing():
     assert {check.status for check in verified(o.daemonset("system/agent")).checks} == {"skipped", "passed"}
     assert verified(o.daemonset("system/agent")).exit_code() == 3

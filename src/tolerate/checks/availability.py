@@ -182,16 +182,17 @@ def recent_evictions(after: Simulation) -> list[tuple[PodHistory, bool]]:
     evicted = [by_pod[ref] for ref in sorted(by_pod) if state.is_reported(ref)]
     evicted.sort(key=lambda history: history.deleted_at or LONG_AGO, reverse=True)
     workloads = {history.workload for history in evicted}
-    gaps = {each.ref: _gaps(after, each) for each in workloads if each and after.is_system(each)}
+    judged = (each for each in workloads if each and after.is_system(each) and state.snapshot.saw(Pod))
+    lacking = {each.ref: _lacking_on(after, each) for each in judged}
 
     def is_lost(history: PodHistory) -> bool:
         node = history.pod.spec.node_name if history.is_daemon else ""
-        return history.workload is not None and node in gaps.get(history.workload.ref, ())
+        return history.workload is not None and node in lacking.get(history.workload.ref, ())
 
     return [(history, is_lost(history)) for history in evicted]
 
 
-def _gaps(after: Simulation, workload: Workload) -> set[str]:
+def _lacking_on(after: Simulation, workload: Workload) -> set[str]:
     """The nodes where it should run and lacks a pod, and the empty name if it lacks one anywhere."""
     if not workload.is_daemon_set:
         ready, wanted = replicas(workload)

@@ -26,6 +26,8 @@ NO_ADDRESS = re.compile(r"network is not ready|\bcni\b|(setup|set up) .{0,200}ne
 NO_DRIVER = re.compile(r"driver name ([\w.-]{1,63}) not found|does not contain driver ([\w.-]{1,63})")
 NO_CREDENTIALS = re.compile(r"169\.254\.170\.23|169\.254\.169\.254|credential", re.I)
 NO_SECRET = re.compile(r'(secret|configmap) "[^"]+" not found')
+# A part of a host name, path or address. A plain word of a message may match a workload's name by chance.
+_ADDRESS_PART = re.compile(r"(?<=[/:])[\w-]+|(?<![\w-])[\w-]+(?=[/:.]\w)")
 _MOUNT_REASONS = ("FailedMount", "FailedAttachVolume")
 _NETWORK_REASONS = ("FailedCreatePodSandBox", "NetworkNotReady")
 _FAILED_WAIT = re.compile("BackOff|Err")
@@ -161,8 +163,8 @@ def _storage(state: Simulation, history: PodHistory) -> Iterator[Need]:
 
 
 def _agents_named(state: Simulation, history: PodHistory) -> list[Workload]:
-    """DaemonSets that its errors point to by name or port, or with which it shares a folder on the host."""
-    words = set(re.findall(r"[\w-]+", history.complaints))
+    """DaemonSets that an address in its errors points to by name or port, or with which it shares a folder on the host."""
+    words = set(_ADDRESS_PART.findall(history.complaints))
     folders = _host_paths(history.workload) if history.workload else set()
     found = (
         [each for each in state.agents.providing(Provides.CREDENTIALS) if each.is_daemon_set]
