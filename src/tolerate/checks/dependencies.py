@@ -15,7 +15,7 @@ from tolerate.kube.base import condition
 from tolerate.kube.messages import understood
 from tolerate.kube.workloads import Workload
 from tolerate.platforms import roles
-from tolerate.platforms.catalogue import Provides
+from tolerate.platforms.catalogue import CREDENTIAL_ADDRESSES, Provides
 from tolerate.platforms.roles import DEVICE_PLUGIN
 from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
 from tolerate.scheduler.resources import port_on_host
@@ -24,7 +24,7 @@ from tolerate.simulate.simulation import Simulation
 
 NO_ADDRESS = re.compile(r"network is not ready|\bcni\b|(setup|set up) .{0,200}network|assign an IP|NetworkPlugin", re.I)
 NO_DRIVER = re.compile(r"driver name ([\w.-]{1,63}) not found|does not contain driver ([\w.-]{1,63})")
-NO_CREDENTIALS = re.compile(r"169\.254\.170\.23|169\.254\.169\.254|credential", re.I)
+NO_CREDENTIALS = re.compile("|".join(map(re.escape, (*CREDENTIAL_ADDRESSES, "credential"))), re.I)
 NO_SECRET = re.compile(r'(secret|configmap) "[^"]+" not found')
 # A part of a host name, path or address. A plain word of a message may match a workload's name by chance.
 _ADDRESS_PART = re.compile(r"(?<=[/:])[\w-]+|(?<![\w-])[\w-]+(?=[/:.]\w)")
@@ -163,7 +163,7 @@ def _storage(state: Simulation, history: PodHistory) -> Iterator[Need]:
 
 
 def _agents_named(state: Simulation, history: PodHistory) -> list[Workload]:
-    """DaemonSets that an address in its errors points to by name or port, or with which it shares a folder on the host."""
+    """DaemonSets whose name or port is in an address in its errors, or that share a host folder with it."""
     words = set(_ADDRESS_PART.findall(history.complaints))
     folders = _host_paths(history.workload) if history.workload else set()
     found = (

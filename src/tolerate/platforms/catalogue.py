@@ -172,6 +172,8 @@ class Platform(Entry, frozen=True):
     discovered_labels: tuple[str, ...] = ()
     # Labels that say that a node has a device, whether or not its plugin runs.
     device_labels: tuple[str, ...] = ()
+    # The addresses at which an agent on the node serves credentials.
+    credential_addresses: tuple[str, ...] = ()
     # Pod annotations that keep an autoscaler from evicting.
     keep_annotations: tuple[str, ...] = ()
     # Nodes that run no DaemonSet, and those whose network, DNS and storage need none.
@@ -193,6 +195,7 @@ PLATFORMS = tuple(
 POOL_LABELS = tuple(label for platform in PLATFORMS for label in platform.pool_labels)
 DISCOVERED_LABELS = tuple(prefix for platform in PLATFORMS for prefix in platform.discovered_labels)
 DEVICE_LABELS = tuple(label for platform in PLATFORMS for label in platform.device_labels)
+CREDENTIAL_ADDRESSES = tuple(address for platform in PLATFORMS for address in platform.credential_addresses)
 KEEP_ANNOTATIONS = tuple(key for platform in PLATFORMS for key in platform.keep_annotations)
 SERVERLESS = tuple(each for platform in PLATFORMS for each in platform.serverless)
 NOT_VIRTUAL = tuple(label.absent for platform in PLATFORMS for label in platform.virtual_nodes)
