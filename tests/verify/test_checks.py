@@ -70,14 +70,27 @@ CASES = {
     ),
     "an agent that the next job will evict": ([IDLE, agent("cpu", "gpu")], {"system-daemonsets": "failed"}),
     "a node that the agent does not select": ([agent("cpu", node_selector={o.HOSTNAME: "cpu"})], {}),
-    "a node that is not Ready": ([o.node("dead", labels=o.COMPUTE, ready=False), agent("gpu", **SAFE)], {}),
+    "a node that is not Ready": (
+        [o.node("dead", labels=o.COMPUTE, ready=False), agent("gpu", **SAFE)],
+        {"nodes": "failed"},
+    ),
+    "one that the lock does not reach": ([o.node("dead", ready=False)], {}),
+    "one of each": ([o.node("a", ready=False), o.node("b", labels=o.COMPUTE, ready=False)], {"nodes": "failed"}),
+    "a component of SUNK that is Pending": (
+        [o.with_pods(o.deployment("slurm/a", image="slurm-containers/controller", **SAFE), None)],
+        {"system-workloads": "failed"},
+    ),
+    "an error of the audit": (
+        [scaler(4, "cpu", "cpu", "cpu", None, node_selector={"a": "b"}, **SAFE)],
+        {"system-workloads": "failed"},
+    ),
     "a node that another taint keeps it off": (
         [o.node("own", labels=o.COMPUTE, taints=["own:NoSchedule"]), agent("gpu", **SAFE)],
         {},
     ),
     "no reached node is Ready": (
         [o.node("gpu", labels=o.COMPUTE, ready=False), agent(**SAFE)],
-        {"system-daemonsets": "skipped"},
+        {"nodes": "failed", "system-daemonsets": "skipped"},
     ),
     "a system workload with no Ready pod": ([scaler(1, None, **SAFE)], {"system-workloads": "failed"}),
     "one short of four is still available": ([scaler(4, "cpu", "cpu", "cpu", None, **SAFE)], {}),
@@ -138,6 +151,19 @@ def test_checks(objects, expected):
 
 def test_cluster_dns_must_be_installed():
     assert not_passed(verified(NODES, o.pod("web", node_name="cpu"), o.service("web"))) == {"cluster-dns": "failed"}
+
+
+def test_without_pods_an_eviction_is_not_taken_for_a_loss():
+    report = verified(NODES, o.deployment("system/scaler", **CRITICAL), event("system/scaler-1-abcde"))
+    assert (not_passed(report)["evictions"], report.exit_code()) == ("skipped", 3)
+
+
+def test_an_error_of_the_audit_on_other_nodes_is_a_warning():
+    report = verified(BASE, o.node("dead", ready=False))
+    assert ([(each.code, each.severity) for each in report.findings], report.failed) == (
+        [("node-down", "warning")],
+        False,
+    )
 
 
 def test_plain_manifests_prove_nothing():

@@ -7,7 +7,7 @@ from tolerate.checks.registry import On, check
 from tolerate.kube.budgets import BudgetSpec, PodDisruptionBudget
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count, some
-from tolerate.results.findings import Finding, Remedy
+from tolerate.results.findings import Action, Finding, Remedy
 from tolerate.scheduler.budgets import desired_healthy, lacking_scale
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation
@@ -17,8 +17,8 @@ Members = list[tuple[WorkloadImpact, Pod]]
 
 class Obstacle(NamedTuple):
     cause: str
-    cure: str
-    action: str = "relax-budget"
+    advice: str
+    action: Action = "relax-budget"
 
 
 @check("budget-blocks-drain", reads=(PodDisruptionBudget,), on=On.POOLS, rank=30)
@@ -29,6 +29,8 @@ def blocking_budgets(after: Simulation) -> Iterator[Finding]:
         drained = [(impact, pod) for impact, pod in covered if _is_drained(after, impact, pod)]
         other = next((covered_by[id(pod)] for _, pod in drained if id(pod) in covered_by), None)
         covered_by |= {id(pod): budget for _, pod in drained}
+        if not after.is_reported(budget.ref):
+            continue
         if other:
             cause = f"{other.ref} covers the same pods, and a pod under two budgets cannot be evicted"
             yield _finding(budget, drained, Obstacle(cause, "Delete one of the two, or narrow its selector."))
@@ -53,13 +55,15 @@ def _obstacle(spec: BudgetSpec, covered: Members, drained: Members) -> Obstacle 
     needed = _needed(spec, covered)
     needs = f"it needs {count(needed, 'ready pod')}"
     if (ready <= needed and ready_drained) or (ready < needed and spec.unhealthy_pod_eviction_policy != "AlwaysAllow"):
-        cure = "Add a replica" if ready == len(covered) else "Repair the pods that are not ready"
-        return Obstacle(f"{needs} and has {ready}, so it allows no eviction", f"{cure}, or loosen the budget for now.")
+        advice = "Add a replica" if ready == len(covered) else "Repair the pods that are not ready"
+        return Obstacle(
+            f"{needs} and has {ready}, so it allows no eviction", f"{advice}, or loosen the budget for now."
+        )
     # Each eviction is made up for before the next, except those whose replacement has no place.
     lost = min(sum(impact.stranded for impact in impacts), ready_drained)
     if lost and ready - lost < needed:
-        cure = "Give the replacements a place first. Loosening the budget would only let the outage happen."
-        return Obstacle(f"{needs}, and {ready - lost or 'none'} will have a place", cure, "add-nodes")
+        advice = "Give the replacements a place first. Loosening the budget would only let the outage happen."
+        return Obstacle(f"{needs}, and {ready - lost or 'none'} will have a place", advice, "add-nodes")
     return None
 
 
@@ -75,5 +79,5 @@ def _finding(budget: PodDisruptionBudget, drained: Members, obstacle: Obstacle) 
         subject=str(budget.ref),
         message=f"It will block the drain of {some(nodes)}: {obstacle.cause}.",
         evidence=(f"covers {some(sorted({str(impact.workload.ref) for impact, _ in drained}))}",),
-        remedy=Remedy(obstacle.action, str(budget.ref), obstacle.cure),
+        remedy=Remedy(obstacle.action, str(budget.ref), obstacle.advice),
     )

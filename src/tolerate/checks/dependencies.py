@@ -1,31 +1,37 @@
-"""A pod that lacks what a system workload gives it: an address, a mount, Service routing or DNS."""
+"""A pod that is not ready: for lack of an address, a mount, Service routing or DNS, or for a reason of its own."""
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from tolerate.checks.remedies import follows, kubectl
-from tolerate.checks.unselected import abandoned
+from tolerate.checks.daemonsets import abandoned
+from tolerate.checks.registry import About, cause
+from tolerate.checks.remedies import fix_first, kubectl
 from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.services import uses_cluster_dns
+from tolerate.kube.base import condition
+from tolerate.kube.messages import understood
 from tolerate.kube.workloads import Workload
 from tolerate.platforms import roles
-from tolerate.platforms.catalogue import Provides
-from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause
-from tolerate.results.findings import Remedy
-from tolerate.scheduler.admission import daemon_spec
+from tolerate.platforms.catalogue import CREDENTIAL_ADDRESSES, Provides
+from tolerate.platforms.roles import DEVICE_PLUGIN
+from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
 from tolerate.scheduler.resources import port_on_host
 from tolerate.scheduler.volumes import claimed_volumes
 from tolerate.simulate.simulation import Simulation
 
 NO_ADDRESS = re.compile(r"network is not ready|\bcni\b|(setup|set up) .{0,200}network|assign an IP|NetworkPlugin", re.I)
 NO_DRIVER = re.compile(r"driver name ([\w.-]{1,63}) not found|does not contain driver ([\w.-]{1,63})")
-NO_CREDENTIALS = re.compile(r"169\.254\.170\.23|169\.254\.169\.254|credential", re.I)
+NO_CREDENTIALS = re.compile("|".join(map(re.escape, (*CREDENTIAL_ADDRESSES, "credential"))), re.I)
 NO_SECRET = re.compile(r'(secret|configmap) "[^"]+" not found')
+# A part of a host name, path or address. A plain word of a message may match a workload's name by chance.
+_ADDRESS_PART = re.compile(r"(?<=[/:])[\w-]+|(?<![\w-])[\w-]+(?=[/:.]\w)")
 _MOUNT_REASONS = ("FailedMount", "FailedAttachVolume")
 _NETWORK_REASONS = ("FailedCreatePodSandBox", "NetworkNotReady")
+_FAILED_WAIT = re.compile("BackOff|Err")
+_NO_ADDRESSES = re.compile(r"failed to assign an IP address|no IP addresses available|range is full", re.I)
 
 
 class Need(NamedTuple):
@@ -35,6 +41,7 @@ class Need(NamedTuple):
     proven: bool = False
 
 
+@cause("dependency-missing", "csi-driver-missing", about=About.FAILING, rank=60)
 def unserved(state: Simulation, history: PodHistory) -> Steps:
     """The first thing that it needs whose provider is absent, in the order in which a pod comes to need them."""
     for provider, lack, proven in _needs(state, history):
@@ -49,7 +56,7 @@ def unserved(state: Simulation, history: PodHistory) -> Steps:
             subject=history.subject,
             message=f"It {lack}, because {provider.ref} has no ready pod{where}.",
             evidence=() if history.pod.ready else quote(latest(history.events, *_MOUNT_REASONS, *_NETWORK_REASONS)),
-            remedy=follows(history.subject, provider.ref),
+            remedy=fix_first(history.subject, provider.ref),
         )
         return
     if not history.pod.ready and (found := NO_DRIVER.search(history.complaints)):
@@ -89,7 +96,7 @@ def _is_absent(state: Simulation, history: PodHistory, provider: Workload) -> bo
 
 
 def _selects(state: Simulation, provider: Workload, history: PodHistory) -> bool:
-    return bool(state.index.selected(daemon_spec(provider)) & state.index.named([history.pod.spec.node_name]))
+    return bool(state.selected(provider) & state.index.named([history.pod.spec.node_name]))
 
 
 def _needs(state: Simulation, history: PodHistory) -> Iterator[Need]:
@@ -102,8 +109,8 @@ def _needs(state: Simulation, history: PodHistory) -> Iterator[Need]:
     if starting:
         yield from _storage(state, history)
         if absent := NO_SECRET.search(said):
-            makers = _waiting_set_up_jobs(state).get(pod.namespace, ())
-            yield from (Need(job, f"lacks a {absent[1]} that a Job seems meant to make") for job in makers)
+            controllers = _waiting_set_up_jobs(state).get(pod.namespace, ())
+            yield from (Need(job, f"lacks a {absent[1]} that a Job seems meant to make") for job in controllers)
     if not pod.spec.host_network:
         networks, stuck = state.agents.with_role(roles.POD_NETWORK), starting and bool(NO_ADDRESS.search(said))
         if stuck and not networks:
@@ -156,8 +163,8 @@ def _storage(state: Simulation, history: PodHistory) -> Iterator[Need]:
 
 
 def _agents_named(state: Simulation, history: PodHistory) -> list[Workload]:
-    """DaemonSets that its errors point to by name or port, or with which it shares a folder on the host."""
-    words = set(re.findall(r"[\w-]+", history.complaints))
+    """DaemonSets whose name or port is in an address in its errors, or that share a host folder with it."""
+    words = set(_ADDRESS_PART.findall(history.complaints))
     folders = _host_paths(history.workload) if history.workload else set()
     found = (
         [each for each in state.agents.providing(Provides.CREDENTIALS) if each.is_daemon_set]
@@ -180,3 +187,45 @@ def _host_paths(workload: Workload) -> set[str]:
         for path in paths
         if re.search(r"/run/[^.]+", path) and not path.endswith((".lock", "docker.sock", "containerd.sock"))
     }
+
+
+@cause("pod-not-ready", about=About.FAILING, rank=90)
+def not_ready(state: Simulation, history: PodHistory) -> Steps:
+    pod = history.pod
+    if pod.ready or pod.status.phase == "Succeeded" or (pod.status.phase == "Running" and not pod.status.conditions):
+        return
+    if history.node and condition(history.node.status.conditions, "Ready").status == "False":
+        yield UpstreamCause(history.node.ref)
+    states, crashed, out_of_memory, backing_off = [], False, False, False
+    for container in pod.status.containers:
+        end = container.state.terminated or container.last_state.terminated
+        parts = [container.state.waiting.reason] if container.state.waiting else []
+        if end and end.exit_code:
+            parts.append(f"last ended with {end.reason or 'an error'}, exit code {end.exit_code}")
+            crashed, out_of_memory = True, out_of_memory or end.reason == "OOMKilled"
+        if parts and not container.ready:
+            states.append(f"container {container.name}: {', '.join(parts)}")
+            backing_off |= bool(container.state.waiting and _FAILED_WAIT.search(container.state.waiting.reason))
+    # Other Events can repeat a container's arguments or output.
+    event = latest(history.events, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady")
+    text = "Raise its memory limit: it was killed for exceeding it." if out_of_memory else "Read its logs and Events."
+    if crashed and not out_of_memory and history.workload and state.roles.get(history.workload.ref) is DEVICE_PLUGIN:
+        text += " If this node has no such device, give it a nodeSelector: a toleration does not confine it."
+    if event and _NO_ADDRESSES.search(understood(event.message)):
+        text = "Its node or subnet has run out of IP addresses. Free or add some, or lower the node's maxPods."
+    yield Diagnosis(
+        code="pod-not-ready",
+        severity="error" if crashed or event or backing_off else "warning",
+        subject=history.subject,
+        message=(
+            f"{'Failed' if pod.finished else 'Not ready'} on {history.node_name}. "
+            "Nothing points to a taint or toleration."
+        ),
+        evidence=(*states, *quote(event), *(["a probe fails"] if latest(history.events, "Unhealthy") else [])),
+        remedy=Remedy(
+            "review",
+            history.subject,
+            text,
+            kubectl("logs", pod.ref, "--all-containers") if crashed else kubectl("describe", pod.ref),
+        ),
+    )

@@ -1,37 +1,37 @@
-"""Faults in a workload that do no harm yet."""
+"""The audit: what is wrong now, and the faults in a workload that do no harm yet."""
 
 from collections.abc import Iterator
 
-from tolerate.checks.daemonset_coverage import daemon_findings
+from tolerate.checks.daemonsets import daemon_findings
 from tolerate.checks.diagnoser import Diagnoser
 from tolerate.checks.near_misses import near_miss
 from tolerate.checks.registry import On, check
 from tolerate.checks.remedies import may_tolerate, tolerate
-from tolerate.checks.webhooks import not_created
+from tolerate.checks.shortfall import not_created
 from tolerate.checks.wildcard_toleration import narrow
+from tolerate.cluster.owners import is_unfinished, record_of
 from tolerate.kube.pods import Pod
 from tolerate.kube.taints import CORDON, NO_EXECUTE, PREFER_NO_SCHEDULE, UNREACHABLE, Taint
 from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
-from tolerate.results.diagnoses import Diagnosis
-from tolerate.results.findings import Finding, Remedy
+from tolerate.results.findings import Diagnosis, Finding, Remedy
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import first_match, tolerates_for_ever
 from tolerate.simulate.replacements import spell_reasons
 from tolerate.simulate.simulation import Simulation
 
-_BLANKET_HARMS = {
+_WILDCARD_HARMS = {
     Taint(UNREACHABLE, "", NO_EXECUTE): "its pods are never moved off a dead node",
     CORDON: "its pods can land on a node that is being drained",
 }
 
 
-@check(on=On.NO_CHANGE, rank=20)
+@check("blanket-toleration", "nowhere-to-restart", on=On.NO_CHANGE, rank=20, diagnoses=True)
 def present_faults(state: Simulation) -> Iterator[Finding]:
     """Nodes that are out of order, then each workload's faults, by the causes that `why` knows."""
     diagnoser = Diagnoser(state)
     if state.namespace is None:
-        yield from (finding for finding in diagnoser.unfit_nodes() if finding.severity == "error")
+        yield from (finding for finding in diagnoser.unfit_nodes(state.index.nodes) if finding.severity == "error")
     for workload in state.by_stage(each for ref, each in state.snapshot.workloads.items() if state.is_reported(ref)):
         yield from _risks(diagnoser, workload)
 
@@ -51,7 +51,7 @@ def _risks(diagnoser: Diagnoser, workload: Workload) -> Iterator[Finding]:
     yield from seen
     if not any(finding.severity == "error" for finding in seen):
         yield from near_misses(state, workload)
-        yield from blanket_toleration(state, workload)
+        yield from wildcard_toleration(state, workload)
         if system:
             yield from nowhere_to_restart(state, workload)
 
@@ -77,11 +77,11 @@ def near_misses(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
             return
 
 
-def blanket_toleration(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
+def wildcard_toleration(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
     if workload.ref.kind not in ("Deployment", "StatefulSet", "ReplicaSet"):
         return
     tolerations = workload.template.spec.tolerations
-    matches = {taint: first_match(tolerations, taint) for taint in _BLANKET_HARMS}
+    matches = {taint: first_match(tolerations, taint) for taint in _WILDCARD_HARMS}
     wide = {t: match for t, match in matches.items() if match and not match.key and tolerates_for_ever(tolerations, t)}
     if wide:
         yield Diagnosis(
@@ -89,7 +89,7 @@ def blanket_toleration(state: Simulation, workload: Workload) -> Iterator[Diagno
             # Some system components ship this way, to start before the nodes are ready.
             severity="info" if workload.ref in state.roles else "warning",
             subject=str(workload.ref),
-            message=f"It tolerates every key, so {some([_BLANKET_HARMS[taint] for taint in wide])}.",
+            message=f"It tolerates every key, so {some([_WILDCARD_HARMS[taint] for taint in wide])}.",
             evidence=(f"its template has {some(dict.fromkeys(wide.values()))}",),
             remedy=narrow(str(workload.ref), "in its owner's source"),
         )
@@ -114,3 +114,17 @@ def nowhere_to_restart(state: Simulation, workload: Workload) -> Iterator[Diagno
         evidence=tuple(f"no place: {reason}" for reason in spell_reasons(impact.failures)),
         remedy=remedy,
     )
+
+
+@check("change-unfinished", rank=55)
+def unfinished_changes(after: Simulation) -> Iterator[Finding]:
+    for workload in filter(is_unfinished, (impact.workload for impact in after.reported)):
+        frozen, ref = record_of(workload).frozen, str(workload.ref)
+        effect = "its rollouts are still held" if frozen else "its owner's next server-side apply may conflict"
+        yield Finding(
+            code="change-unfinished",
+            severity="error" if frozen else "warning",
+            subject=ref,
+            message=f"A change by tolerate was cut short, and {effect}.",
+            remedy=Remedy("finish", ref, "Run `tolerate fix` or `tolerate undo` again; either finishes it."),
+        )

@@ -8,7 +8,7 @@ import msgspec
 
 from tolerate.cluster.services import Hook
 from tolerate.cluster.state import ClusterState
-from tolerate.cluster.tolerations import lacking
+from tolerate.cluster.taints import lacking
 from tolerate.kube.base import Ref
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import some
