@@ -6,10 +6,12 @@ from msgspec.structs import replace
 
 from tests.support.asking import ask
 from tolerate.cluster.state import ClusterState
+from tolerate.platforms.catalogue import TaintClass
 from tolerate.platforms.locks import parse_taint
 from tolerate.simulate.simulation import simulate
 from tolerate.sources.files import read_files
 
+LASTING = (TaintClass.DEDICATED, TaintClass.HARDWARE, TaintClass.SYSTEM)
 LOST = ("down", "degraded", "loops")
 
 
@@ -30,8 +32,8 @@ def disagreements(path):
         yield from about_roles(audit, check, fix)
         yield from about_repairs(taint, check, fix, why)
         yield from about_working(check, report("verify", taint, "--no-probe"))
-        # The audit expects the taint of an unfit node to pass, and a forecast takes it to stay.
-        if len(taints) == 1 and not ClusterState(snapshot).taints.is_transient(parse_taint(taint)):
+        # The audit expects a DaemonSet to miss unfit, foreign and control-plane nodes. A forecast is asked about them.
+        if len(taints) == 1 and ClusterState(snapshot).taints.class_of(parse_taint(taint)) in LASTING:
             yield from about_outcomes(audit, check, snapshot)
     for command in {each["remedy"]["command"] for each in why["findings"] if each["remedy"]["action"] == "tolerate"}:
         yield from about_advice(command, report)

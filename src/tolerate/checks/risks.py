@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from tolerate.checks.daemonsets import daemon_findings
 from tolerate.checks.diagnoser import Diagnoser
 from tolerate.checks.near_misses import near_miss
@@ -17,6 +19,7 @@ from tolerate.kube.workloads import Workload
 from tolerate.results.findings import Diagnosis, Finding, Remedy
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import first_match, tolerates_for_ever
+from tolerate.scheduler.rollouts import missing_replicas
 from tolerate.simulate.replacements import spell_reasons
 from tolerate.simulate.simulation import Simulation
 
@@ -38,22 +41,28 @@ def present_faults(state: Simulation) -> Iterator[Finding]:
 
 def _risks(diagnoser: Diagnoser, workload: Workload) -> Iterator[Finding]:
     state = diagnoser.state
-    system = workload.ref in state.roles
-    if workload.is_daemon_set:
-        yield from daemon_findings(state, workload)
-        return
-    bound = [pod for pod in workload.pods if pod.spec.node_name]
-    seen = list(diagnoser.resolve(diagnoser.placement(bound)))
-    if system and state.index.nodes and state.snapshot.saw(Pod):
-        if state.is_down(workload) and not workload.pods:
-            seen += diagnoser.resolve(not_created(state, workload))
-        seen += diagnoser.resolve(diagnoser.pods(pod for pod in workload.pods if not pod.spec.node_name))
+    seen = list(daemon_findings(state, workload) if workload.is_daemon_set else _unplaced(diagnoser, workload))
     yield from seen
-    if not any(finding.severity == "error" for finding in seen):
+    if any(finding.severity == "error" for finding in seen):
+        return
+    if state.snapshot.saw(Pod) and (missing_replicas(workload) or not all(pod.ready for pod in workload.pods)):
+        # What else `why` would find is no risk to the cluster as a whole, but "nothing is at risk" would be false.
+        found = diagnoser.resolve(diagnoser.workload(workload, asked=False, past=False))
+        yield from (replace(finding, severity="warning") for finding in found if finding.severity == "error")
+    if not workload.is_daemon_set:
         yield from near_misses(state, workload)
         yield from wildcard_toleration(state, workload)
-        if system:
-            yield from nowhere_to_restart(state, workload)
+        yield from nowhere_to_restart(state, workload)
+
+
+def _unplaced(diagnoser: Diagnoser, workload: Workload) -> Iterator[Finding]:
+    """The pods that cannot stay where they are and, of a system workload, those that have no node."""
+    state = diagnoser.state
+    yield from diagnoser.resolve(diagnoser.placement(pod for pod in workload.pods if pod.spec.node_name))
+    if workload.ref in state.roles and state.index.nodes and state.snapshot.saw(Pod):
+        if state.is_down(workload) and not workload.pods:
+            yield from diagnoser.resolve(not_created(state, workload))
+        yield from diagnoser.resolve(diagnoser.pods(pod for pod in workload.pods if not pod.spec.node_name))
 
 
 def near_misses(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
@@ -97,7 +106,7 @@ def wildcard_toleration(state: Simulation, workload: Workload) -> Iterator[Diagn
 
 def nowhere_to_restart(state: Simulation, workload: Workload) -> Iterator[Diagnosis]:
     impact, ref = state.impacts[workload.ref], str(workload.ref)
-    if not (impact.fragile and impact.role):
+    if not (impact.fragile and impact.role and workload.pods):
         return
     spec = new_pod(state.snapshot, workload).spec
     hosts = state.index.named(pod.spec.node_name for pod in workload.pods)

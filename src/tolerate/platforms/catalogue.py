@@ -32,7 +32,7 @@ class TaintClass(StrEnum):
 
     @property
     def is_transient(self) -> bool:
-        """It reports a state of the node, which is to be put right and not tolerated."""
+        """It reports a state of the node, which is to be repaired and not tolerated."""
         return self in (TaintClass.DEAD, TaintClass.STARTING, TaintClass.DRAINING, TaintClass.PRESSURE)
 
 

@@ -42,6 +42,8 @@ class KeptOff:
         waiting = [each for each in batch.replaced if not each.spec.node_name]
         if waiting and impact.workload.pods and not placement.scheduler.fits(waiting[0]):
             impact.missing += len(waiting) if placement.explain(impact, waiting[0]) else 0
+        elif not impact.workload.pods and placement.index.selected(pod.spec) and not placement.index.open_to(pod.spec):
+            impact.fragile = placement.explain(impact, pod)
         # Any other pod could simply take its own place again.
         closed = placement.index.all & ~placement.index.open_to(pod.spec)
         exposed = next((each for each in batch.replaced if placement.index.named([each.spec.node_name]) & closed), None)
