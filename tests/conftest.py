@@ -9,6 +9,7 @@ from tests.support.cluster import Cluster
 from tests.support.command import Tolerate
 from tests.support.corpus import Corpus
 from tests.support.objects import flatten, vouching
+from tests.support.offline import whole
 from tolerate.sandbox import Sandbox, binaries
 
 pytest_plugins = ["tests.support.registry"]
@@ -104,11 +105,15 @@ def kubectl_on_path(monkeypatch):
 
 @pytest.fixture
 def dump(tmp_path):
-    """Write manifests, and lists of them, to a file for `-f`."""
+    """Write manifests, and lists of them, to a file for `-f`. See `whole` for what `complete` says."""
 
-    def write(*objects, name="dump.json"):
+    def write(*objects, name="dump.json", complete=True):
         path = tmp_path / name
-        path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [*flatten(objects)]}))
+        path.write_text(
+            json.dumps(
+                {"apiVersion": "v1", "kind": "List", "items": whole(objects) if complete else [*flatten(objects)]}
+            )
+        )
         return path
 
     return write

@@ -4,11 +4,12 @@ import pytest
 
 from tests.support.exports import critical, documents, tolerations_by_ref
 from tests.support.migration import node_pool
-from tests.support.objects import daemonset, node, node_affinity, vouching
+from tests.support.objects import daemonset, node, node_affinity, pod, vouching
 from tolerate.plan.policy import covered_by
 
 CLUSTER = [
     node("a"),
+    pod("other", node_name="a"),
     vouching("default"),
     daemonset("agent"),
     critical("dns", affinity=node_affinity({"kubernetes.io/os": "linux"})),

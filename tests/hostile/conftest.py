@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support import objects as o
-from tolerate.platforms.kinds import ALL_KINDS
+from tolerate.sources.kinds import DUMP_COMMAND
 
 TENANT = "shop"
 
@@ -31,9 +31,8 @@ def as_tenant(cluster):
 @pytest.fixture
 def kubectl_dump(cluster, tmp_path):
     def write(form="json"):
-        kinds = ",".join(kind.PLURAL for kind in ALL_KINDS if not kind.OPTIONAL)
         path = tmp_path / f"cluster.{form}"
-        path.write_text(cluster.kubectl("get", kinds, "-A", "-o", form).stdout)
+        path.write_text(cluster.kubectl(*DUMP_COMMAND.split()[1:-1], form).stdout)
         return path
 
     return write

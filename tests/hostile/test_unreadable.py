@@ -178,12 +178,7 @@ def test_the_last_copy_of_an_object_counts(dump):
     assert ask("check", "sunk", "-f", good, "-f", bad, "-o", "json").json["unseen"] == [ODD_UNSEEN]
 
 
-def test_a_lone_manifest_is_refused_with_its_place_unless_a_server_stored_it(dump, tmp_path):
-    lone, manifest = tmp_path / "lone.json", odd()
-    command = ("check", "sunk", "-f", dump(o.deployment("web")), "-f", lone, "-o", "json")
-    lone.write_text(json.dumps(manifest))
-    result = ask(*command)
-    assert result.code == 2 and "lone.json:1: Deployment odd is not valid" in result.stderr
-    manifest["metadata"]["resourceVersion"] = "7"
-    lone.write_text(json.dumps(manifest))
-    assert ask(*command).json["unseen"] == [ODD_UNSEEN]
+def test_a_lone_manifest_is_passed_over_too(dump, tmp_path):
+    (tmp_path / "lone.json").write_text(json.dumps(odd()))
+    result = ask("check", "sunk", "-f", dump(o.deployment("web")), "-f", tmp_path / "lone.json", "-o", "json")
+    assert (result.code, result.json["unseen"]) == (3, [ODD_UNSEEN])

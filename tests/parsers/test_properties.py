@@ -14,7 +14,7 @@ from tolerate.kube.references import parse_ref, resolve
 from tolerate.kube.selectors import Requirement, parse_selector, spell
 from tolerate.kube.taints import EFFECTS, Taint
 from tolerate.platforms.kinds import KINDS
-from tolerate.platforms.locks import parse_taint
+from tolerate.platforms.locks import argument, parse_taint
 from tolerate.scheduler.resources import thousandths
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
@@ -39,7 +39,7 @@ noise = st.text(max_size=20) | st.lists(st.sampled_from(SCRAPS), max_size=8).map
 @seeded
 @given(taints)
 def test_a_taint_reads_back(taint):
-    assert parse_taint(str(taint)) == parse_taint(taint.argument) == taint
+    assert parse_taint(str(taint)) == parse_taint(argument(taint)) == taint
 
 
 @seeded

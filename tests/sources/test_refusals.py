@@ -45,7 +45,6 @@ def refusal(path, data):
         (b"{{- if .Values.on }}\n" + START, 1, ["helm template"]),
         (START + b"  name: agent\nspec:\n", 1, ["no containers", "cut short"]),
         (START, 1, ["no metadata.name", "cut short"]),
-        (START + b"  name: a\nspec: {replicas: two}", 1, ["DaemonSet a", "$.spec.replicas"]),
         (START + b"  name: *hunter2\n", 4, ["an alias has no anchor"]),
         (START + b"  name: caf\xe9 x\n", 4, ["not UTF-8"]),
         (JSON.replace(b'"a"', b'"\xe9"', 1), 4, ["not UTF-8"]),

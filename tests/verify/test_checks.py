@@ -80,7 +80,10 @@ CASES = {
         {"system-daemonsets": "skipped"},
     ),
     "a system workload with no Ready pod": ([scaler(1, None, **SAFE)], {"system-workloads": "failed"}),
-    "one short of four is still available": ([scaler(4, "cpu", "cpu", "cpu", None, **SAFE)], {}),
+    "one short of four is still available": (
+        [scaler(4, "cpu", "cpu", "cpu", None, **SAFE), event("a/b", "Pulled")],
+        {},
+    ),
     "one scaled to zero": ([scaler(0)], {}),
     "one that would move": ([IDLE, scaler(1, "gpu")], {}),
     "one that would have nowhere to go": (

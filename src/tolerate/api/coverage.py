@@ -11,7 +11,7 @@ from tolerate.kube.kinds import Kinds
 from tolerate.kube.nodes import Node
 from tolerate.kube.pods import Pod
 from tolerate.kube.snapshot import Snapshot
-from tolerate.kube.taints import PREFER_NO_SCHEDULE, Toleration
+from tolerate.kube.taints import NO_SCHEDULE, PREFER_NO_SCHEDULE, Toleration
 from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import POOL_LABELS
@@ -32,6 +32,8 @@ def coverage(snapshot: Snapshot, change: NodeChange, namespace: str | None = Non
     state.needs(Node, *([] if state.daemon_sets else [DaemonSet]))
     selected = {each: state.index.selected(daemon_spec(each)) for each in daemon_sets}
     barred = {each: state.barriers(each) for each in daemon_sets}
+    # Only the pods show where one that predates a NoSchedule taint still runs.
+    state.needs(*([Pod] if any(t.effect == NO_SCHEDULE for each in barred.values() for t in each) else []))
     staying = {each: state.lingering(each, barred[each]) for each in daemon_sets}
     parts = partition(state.index.all, [*state.index.taints.values(), *selected.values(), *staying.values()])
     groups = dict(zip(parts, _groups(state, parts), strict=True))

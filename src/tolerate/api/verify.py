@@ -7,6 +7,7 @@ from tolerate.api.probes import skipped_probes
 from tolerate.checks.availability import Health
 from tolerate.checks.endpoints import Endpoints
 from tolerate.checks.lost_pods import check_evictions, recent_evictions
+from tolerate.checks.unseen import note_lacking_to_verify
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import count
@@ -21,7 +22,9 @@ def verify(
     snapshot: Snapshot, change: NodeChange, probes: tuple[Check, ...] | None, namespace: str | None = None
 ) -> VerifyReport:
     """`probes` are the checks made inside a pod, or None if the user wants none."""
-    health, endpoints = Health(simulate(ClusterState(snapshot), change), namespace), Endpoints(snapshot)
+    after = simulate(ClusterState(snapshot), change)
+    note_lacking_to_verify(after)
+    health, endpoints = Health(after, namespace), Endpoints(snapshot)
     evictions = recent_evictions(health, namespace)
     judged = [
         *health.checks(),
@@ -33,12 +36,12 @@ def verify(
     findings = worst_first([*(finding for each in judged for finding in each.findings), *_failed(probes or ())])
     skipped = [f"{check.name}: {check.detail}" for check in wanted if check.status == "skipped"]
     return VerifyReport(
-        verdict=_verdict(change, wanted, bool(snapshot.unseen)),
+        verdict=_verdict(change, wanted, bool(after.unseen)),
         scope=(*change.scope, *_not_in_force(snapshot, change)),
         checks=wanted if probes is not None else wanted + skipped_probes("--no-probe was given."),
         evictions=evictions,
         findings=findings,
-        unseen=(*snapshot.unseen, *skipped),
+        unseen=(*after.unseen, *skipped),
         next_command=_next_command(health, findings, namespace),
     )
 

@@ -68,6 +68,8 @@ def _nearest_cause(state: Simulation, history: PodHistory, obstacles: Obstacles)
 
 def _fits(state: Simulation, history: PodHistory, obstacles: Obstacles) -> Diagnosis:
     doubts = state.scheduler.unmodelled(history.pod)
+    if history.pod.unschedulable and not doubts:
+        doubts = ["the scheduler rejects it, though it fits a node by what was read"]
     for doubt in doubts:
         state.note_unseen(f"{history.subject}: placement is not modelled, since {doubt}")
     return Diagnosis(

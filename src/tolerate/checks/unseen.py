@@ -1,24 +1,146 @@
 """What the input leaves out, or the model does not know, that could change the answer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from tolerate.checks.registry import check
-from tolerate.kube.nodes import Node
+from tolerate.checks.availability import replicas
+from tolerate.checks.registry import On, check, kinds_read, subject
+from tolerate.cluster.roles import releases_of
+from tolerate.kube.base import Object
+from tolerate.kube.budgets import PodDisruptionBudget
+from tolerate.kube.controllers import CONTROLLERS, DaemonSet
+from tolerate.kube.events import Event
+from tolerate.kube.kinds import IMPACT_KINDS, ROLE_KINDS, Kinds
+from tolerate.kube.nodes import Namespace, Node, RuntimeClass
 from tolerate.kube.pods import Pod
-from tolerate.results.findings import Finding
+from tolerate.kube.rbac import ClusterRoleBinding
+from tolerate.kube.services import APIService, MutatingWebhookConfiguration, Service, ValidatingWebhookConfiguration
+from tolerate.kube.snapshot import NAMESPACE_LABEL
+from tolerate.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim
+from tolerate.kube.taints import NO_SCHEDULE, PREFER_NO_SCHEDULE
+from tolerate.kube.wording import some, when
+from tolerate.platforms.karpenter import NODE_POOL, NodePool
+from tolerate.results.findings import Finding, Remedy
+from tolerate.scheduler.admission import with_default_timers
+from tolerate.scheduler.matching import evicted_after, first_match
+from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation
+
+_WEBHOOKS: Kinds = (MutatingWebhookConfiguration, ValidatingWebhookConfiguration)
 
 
 @check(rank=0)
 def unread_and_unmodelled(after: Simulation) -> Iterable[Finding]:
-    snapshot = after.before.snapshot
-    impacts = [impact for ref, impact in after.impacts.items() if after.is_reported(ref)]
-    # Plain manifests have neither nodes nor pods, and need neither.
-    if any(pod.spec.node_name for pod in snapshot.pods):
-        after.needs(Node)
-    if snapshot.nodes and (after.change.is_empty or not all(impact.judged for impact in impacts)):
-        after.needs(Pod)
-    for impact in impacts:
-        if impact.doubts and impact.outcome != "down":
-            after.note_unseen(f"{impact.workload.ref}: placement is not modelled, since {impact.doubts[0]}")
+    change = after.change
+    _note_lacking(after, kinds_read(subject(bool(change.taints), bool(change.removed or change.added))))
+    for ref, impact in after.impacts.items():
+        impact.doubts += _doubts(after, impact) if impact.moves_to or change.is_empty else ()
+        if impact.doubts and impact.outcome != "down" and after.is_reported(ref):
+            after.note_unseen(f"{ref}: placement is not modelled, since {impact.doubts[0]}")
     return ()
+
+
+@check("would-be-evicted", "would-be-kept-off", on=On.TAINTS, rank=21)
+def custom_resources(after: Simulation) -> Iterator[Finding]:
+    """Their pods are not in the input, so tolerations are all that can be judged. That answers only for taints."""
+    change = after.change
+    for ref, path, listed, system in after.before.snapshot.custom_pods:
+        if not (change.removed or change.added):
+            after.note_judged(ref)
+        seconds = evicted_after(with_default_timers(listed), change.taints)
+        barred = [taint for taint in change.taints if taint.effect == NO_SCHEDULE and not first_match(listed, taint)]
+        if seconds is not None or barred:
+            harm = "cannot start" if seconds is None else f"are evicted {when(seconds)}"
+            yield Finding(
+                code="would-be-kept-off" if seconds is None else "would-be-evicted",
+                severity="error" if system and seconds is not None else "warning",
+                subject=str(ref),
+                message=f"On a node with {change.title}, the pods that take their tolerations from {path} {harm}.",
+                remedy=Remedy("tolerate" if system else "review", str(ref), f"To run there, they need it in {path}."),
+            )
+
+
+def note_lacking_to_verify(after: Simulation) -> None:
+    """Any webhook may be down now. Events say whether a pod that a system workload is short of was evicted."""
+    system = (each for each in after.before.snapshot.workloads.values() if after.is_system(each))
+    short = any(ready < wanted for ready, wanted in map(replicas, system))
+    roleless = any(not after.is_system(each.workload) for each in after.impacts.values())
+    always: Kinds = (*_WEBHOOKS, *([APIService] if roleless else []), *([Event] if short else []))
+    _note_lacking(after, IMPACT_KINDS, always)
+
+
+def unseen_by_fix(after: Simulation, *, named: bool, unvouched: bool, restart: bool) -> tuple[str, ...]:
+    """Workloads that are named need no role. The bindings only ever vouch, so they count where nothing else did."""
+    vouching: Kinds = (ClusterRoleBinding, *ROLE_KINDS) if unvouched else ()
+    always: Kinds = (*vouching, PodDisruptionBudget) if restart else vouching
+    _note_lacking(after, (Node, Pod) if named else IMPACT_KINDS, always)
+    intolerant = {finding.subject for finding in custom_resources(after)}
+    skipped = (f"{ref}: fix cannot edit it; tolerate check names the field" for ref in sorted(intolerant))
+    forbidden = f"{ClusterRoleBinding.PLURAL}: {after.before.snapshot.unread.get(ClusterRoleBinding)}"
+    return (*(text for text in after.unseen if unvouched or text != forbidden), *(() if named else skipped))
+
+
+def _note_lacking(after: Simulation, kinds: Kinds, always: Kinds = ()) -> None:
+    """Of `kinds`, only those count that could change what becomes of a workload."""
+    snapshot = after.before.snapshot
+    lacking = [kind for kind in (*kinds, *always) if not snapshot.saw(kind)]
+    # Plain manifests have neither nodes nor pods, and are judged as they stand.
+    if lacking and (snapshot.nodes or any(pod.spec.node_name for pod in snapshot.pods)):
+        matters = _could_matter(after)
+        after.needs(*(kind for kind in lacking if kind in always or matters.get(kind, True)))
+
+
+def _could_matter(after: Simulation) -> dict[type[Object], bool]:
+    """A kind that is not named here matters whenever a check that reads it runs."""
+    change, before, snapshot = after.change, after.before, after.before.snapshot
+    impacts = list(after.impacts.values())
+    affected = [each.workload for each in impacts if change.is_empty or each.outcome != "unaffected"]
+    # A controller may have no pod just now, so the pods do not show that there is none.
+    closes_nodes = change.is_empty or bool(change.removed) or any(t.effect != PREFER_NO_SCHEDULE for t in change.taints)
+    makes_pods = bool(change.added) or any(each.evictions or each.missing for each in impacts)
+
+    # An application may be a system workload, by a Service that selects it or another workload of its release.
+    served = {workload for service in snapshot.all(Service) for workload in before.services.backends(service)}
+    releases = {release for workload in served for release in releases_of(workload)}
+    applications = [each for each in affected if not after.is_system(each)]
+    hides_role = any(
+        not snapshot.saw(Service) or each in served or releases & releases_of(each) for each in applications
+    )
+
+    placed = [each.workload for each in impacts if _is_placed(after, each)]
+    hooks = before.services.hooks if makes_pods else []
+    scopes = [hook.webhook.namespace_selector for hook in hooks]
+    for spec in (each.workload.template.spec for each in impacts if placed):
+        scopes += filter(None, (term.namespace_selector for term in spec.pod_affinity + spec.pod_anti_affinity))
+    specs = [spec for w in placed for spec in (w.template.spec, *(pod.spec for pod in w.pods))]
+    return {
+        **dict.fromkeys(CONTROLLERS, closes_nodes),
+        **dict.fromkeys((Pod, DaemonSet), closes_nodes or bool(change.added)),
+        **dict.fromkeys(_WEBHOOKS, makes_pods or hides_role),
+        **dict.fromkeys((PersistentVolumeClaim, PersistentVolume, CSINode), any(spec.claims for spec in specs)),
+        Service: hides_role or any(hook.service for hook in hooks),
+        APIService: hides_role,
+        Namespace: any(rule.key != NAMESPACE_LABEL for scope in scopes for rule in scope.requirements),
+        RuntimeClass: any(spec.runtime_class_name for spec in specs),
+        PodDisruptionBudget: any(pod.spec.node_name in change.removed for each in impacts for pod, _ in each.evictions),
+        # A pool says which of its nodes' taints an agent will remove.
+        NodePool: any(NODE_POOL in node.labels and node.spec.taints for node in snapshot.nodes),
+    }
+
+
+def _is_placed(after: Simulation, impact: WorkloadImpact) -> bool:
+    """A pod of it needs a place now, or could not take its own again if it restarted."""
+    nodes = {pod.spec.node_name for pod in impact.workload.pods}
+    if impact.outcome != "unaffected" or not nodes or "" in nodes:
+        return True
+    closed = after.index.closed_to(impact.workload.template.spec.tolerations)
+    return bool(closed and closed & after.index.named(nodes))
+
+
+def _doubts(after: Simulation, impact: WorkloadImpact) -> Iterator[str]:
+    """Why the places that the model found for its pods may not exist."""
+    for pool in after.change.pools:
+        if pool.unmodelled and impact.moves_to & after.index.of_pool(pool.ref):
+            yield f"{pool.ref} {some(pool.unmodelled)}"
+    rejected = next((pod for pod in impact.workload.pods if pod.unschedulable), None)
+    if rejected and after.before.scheduler.fits(rejected):
+        yield f"the scheduler rejects {rejected.ref}, which fits a node by what was read"

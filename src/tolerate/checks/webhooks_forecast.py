@@ -7,7 +7,6 @@ from typing import NamedTuple
 from tolerate.checks.registry import On, check
 from tolerate.cluster.services import FATAL_DELAY, Hook, covers_pod_creation, delay
 from tolerate.kube.base import Ref
-from tolerate.kube.services import Service
 from tolerate.kube.wording import some
 from tolerate.platforms.roles import POD_NETWORK
 from tolerate.results.findings import Finding, Remedy
@@ -36,10 +35,7 @@ class Blockage:
 
 @check("webhook-will-block-pods", on=On.ANY_CHANGE, rank=10)
 def blocking_webhooks(after: Simulation) -> Iterator[Finding]:
-    webhooks = Webhooks(after)
-    for text in webhooks.unseen():
-        after.note_unseen(text)
-    return webhooks.blocking()
+    return Webhooks(after).blocking()
 
 
 class Webhooks:
@@ -48,12 +44,6 @@ class Webhooks:
         self._services = after.before.services
         makes_pods = after.change.added or any(impact.evictions for impact in after.impacts.values())
         self._hooks = [h for h in self._services.hooks if makes_pods and h.service and covers_pod_creation(h.webhook)]
-
-    def unseen(self) -> Iterator[str]:
-        snapshot = self._after.before.snapshot
-        if self._hooks and snapshot.nodes and not snapshot.saw(Service) and Service not in snapshot.unread:
-            names = some(sorted({hook.configuration.name for hook in self._hooks}))
-            yield f"services: new pods pass through {names}; add `kubectl get services -A -o json`"
 
     def blocking(self) -> Iterator[Finding]:
         outages = {id(hook.webhook): outage for hook in self._hooks if (outage := self._outage(hook))}

@@ -9,7 +9,7 @@ from tolerate.cli.progress import progress
 from tolerate.cli.source import Source, source_options
 from tolerate.kube.errors import InputError, NoAnswerError
 from tolerate.kube.wording import count
-from tolerate.platforms.kinds import ALL_KINDS
+from tolerate.sources.kinds import ALL_KINDS
 from tolerate.sources.redaction import redacted
 from tolerate.sources.saved import saved_lines
 from tolerate.sources.saving import check_target, save

@@ -35,6 +35,7 @@ class Source:
     namespace: str | None = None
     # Set before the first use of `api` by a command that is going to write.
     writes: bool = False
+    assume_complete: bool = False
     _name: Future[str] | None = field(default=None, init=False)
 
     @cached_property
@@ -76,7 +77,7 @@ class Source:
         if self.files:
             from tolerate.sources.files import read_files
 
-            return read_files(self.files, kinds)
+            return read_files(self.files, kinds, assume_complete=self.assume_complete)
         api = self.api
         from tolerate.sources.cluster import read_cluster
 
@@ -113,13 +114,14 @@ def _source(
     namespace: str | None = None,
     all_namespaces: bool = False,
     files: tuple[str, ...] = (),
+    assume_complete: bool = False,
 ) -> Source:
     if files.count("-") > 1:
         raise InputError("Standard input can be read only once: give -f - a single time.")
     if len(set(context)) > 1:
         raise InputError("This command takes one --context. Only check and verify take several.")
     connection = Connection(kubeconfig, context[0] if context else None, as_user, as_groups, request_timeout or None)
-    return Source(connection, files, None if all_namespaces else namespace)
+    return Source(connection, files, None if all_namespaces else namespace, assume_complete=assume_complete)
 
 
 def context_option(help_text: str) -> Decorator:
@@ -155,7 +157,8 @@ _FILES = click.option(
     "-f", "--filename", "files", multiple=True, type=click.Path(allow_dash=True, readable=False),
     help="Read this file or folder, or - for stdin, and not a cluster.",
 )  # fmt: skip
+_COMPLETE = click.option("--assume-complete", is_flag=True, help="With -f: a kind that the dump lacks does not exist.")
 
-SOURCE_FLAGS = {"files": _FILES, **_NARROWING, **_CONNECTION}
+SOURCE_FLAGS = {"files": _FILES, "assume_complete": _COMPLETE, **_NARROWING, **_CONNECTION}
 source_options = group("source", _source, **SOURCE_FLAGS)
 connection_options = group("source", _source, **_CONNECTION)

@@ -95,8 +95,7 @@ def _read(source: Source) -> Snapshot:
     snapshot = source.read(IMPACT_KINDS, from_files=(Event, EndpointSlice))
     if source.files:
         return snapshot
-    from tolerate.sources.cluster import Listing, with_listings
-    from tolerate.sources.history import with_history
+    from tolerate.sources.cluster import Listing, with_history, with_listings
 
     snapshot = with_history(source.api, snapshot, None)
     listings: list[Listing] = [(EndpointSlice, "", "")] if Endpoints(snapshot).need_slices() else []

@@ -36,7 +36,7 @@ def command(ref: str | None, eks: EksAccess, output: Output, source: Source) -> 
     subject = None if ref is None else _subject(ref, source)
     snapshot = source.read(WHY_KINDS, from_files=(Event, ControllerRevision))
     if not source.files:
-        from tolerate.sources.history import with_history
+        from tolerate.sources.cluster import with_history
 
         snapshot = with_history(source.api, snapshot, subject)
     report = why(snapshot, subject and _found(subject, snapshot), source.namespace)

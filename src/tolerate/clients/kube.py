@@ -19,7 +19,7 @@ from tolerate.clients.nesting import flattened
 from tolerate.kube.base import FIELD_MANAGER, Object, Ref
 from tolerate.kube.errors import NoAnswerError
 from tolerate.kube.messages import REMOVED, understood
-from tolerate.kube.unreadable import Unreadable, identify
+from tolerate.kube.unreadable import Unreadable, identify, note_unknown_fields
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -270,7 +270,8 @@ def decode_json(text: bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
         found: T = _decoder(shape).decode(text)
     except RecursionError:
-        found = _decoder(shape).decode(flattened(bytes(text)))
+        found = _decoder(shape).decode(text := flattened(bytes(text)))
+    note_unknown_fields(found, text)
     return found
 
 

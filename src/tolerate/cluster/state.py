@@ -51,6 +51,7 @@ class ClusterState:
     def __init__(self, snapshot: Snapshot, namespace: str | None = None, inspect: Inspector | None = None) -> None:
         self._snapshot, self.namespace, self.inspect = snapshot, namespace, inspect
         self._unseen = dict.fromkeys(snapshot.unseen)
+        self._lacking: set[str] = set()
         self._daemon_pods: dict[Ref, dict[str, Pod]] = {}
 
     @cached_property
@@ -183,20 +184,25 @@ class ClusterState:
 
     @property
     def unseen(self) -> tuple[str, ...]:
-        return tuple(self._unseen)
+        if not self._lacking:
+            return tuple(self._unseen)
+        kinds = sorted(self._lacking, key=lambda name: (name not in (Node.PLURAL, Pod.PLURAL), name))
+        # Without nodes there is no cluster for the input to be complete for.
+        flag = "" if Node.PLURAL in kinds else ", or give --assume-complete if the cluster has none"
+        remedy = f"add `kubectl get {','.join(kinds)} -A -o json`{flag}"
+        return (f"{', '.join(kinds)}: the input has none; {remedy}", *self._unseen)
 
     def note_unseen(self, text: str) -> None:
         self._unseen[text] = None
 
+    def note_judged(self, ref: Ref) -> None:
+        """A check has answered for an object that the model passed over."""
+        self._unseen.pop(f"{ref}: {self._snapshot.unreadable.get(ref)}", None)
+
     def needs(self, *kinds: type[Object]) -> bool:
         """Whether these kinds were read. Those that a dump lacks are noted as unseen."""
         lacking = [kind for kind in kinds if not self._snapshot.saw(kind)]
-        for kind in lacking:
-            if kind not in self._snapshot.unread:
-                everywhere = " -A" if kind.NAMESPACED else ""
-                self.note_unseen(
-                    f"{kind.PLURAL}: the input has none; add `kubectl get {kind.PLURAL}{everywhere} -o json`"
-                )
+        self._lacking |= {kind.PLURAL for kind in lacking if kind not in self._snapshot.unread}
         return not lacking
 
 

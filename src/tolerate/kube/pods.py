@@ -128,6 +128,8 @@ class PodSpec(Struct, frozen=True):
     scheduling_gates: tuple[Present, ...] = ()
     resource_claims: tuple[Present, ...] = ()
     termination_grace_period_seconds: int = 30
+    # The names of the fields that it sets and that the model has never heard of.
+    unknown_fields: tuple[str, ...] = field(default=(), name="kubectl-tolerate/unknownFields")
 
     @property
     def node_affinity(self) -> NodeSelector | None:
@@ -222,6 +224,11 @@ class Pod(Object, frozen=True):
     @property
     def ready(self) -> bool:
         return self.active and condition(self.status.conditions, "Ready").status == "True"
+
+    @property
+    def unschedulable(self) -> bool:
+        """The scheduler has tried it, and found no node."""
+        return not self.spec.node_name and condition(self.status.conditions, "PodScheduled").reason == "Unschedulable"
 
     @property
     def disruption(self) -> Condition:

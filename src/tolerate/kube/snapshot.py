@@ -14,6 +14,7 @@ from tolerate.kube.controllers import CONTROLLERS
 from tolerate.kube.events import Event
 from tolerate.kube.nodes import Namespace, Node
 from tolerate.kube.pods import Pod, PodStatus
+from tolerate.kube.unreadable import CustomPods
 from tolerate.kube.workloads import Workload, group_workloads
 
 K = TypeVar("K", bound=Object)
@@ -41,6 +42,8 @@ class Snapshot:
     places: Mapping[Ref, Place] = field(default_factory=dict)
     # The objects that were passed over, each with its reason. None of them is in `objects`.
     unreadable: Mapping[Ref, str] = field(default_factory=dict)
+    # What is known of the pods of those among them that are custom resources.
+    custom_pods: Sequence[CustomPods] = ()
     _by_name: dict[type[Object], dict[tuple[str, str], Any]] = field(default_factory=dict, init=False)
 
     def all(self, kind: type[K]) -> Sequence[K]:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import msgspec
 
+from tolerate.checks.unseen import unseen_by_fix
 from tolerate.cluster.owners import is_unfinished
 from tolerate.cluster.state import ClusterState
 from tolerate.cluster.tolerations import lacking, tolerating, toleration_for, without
 from tolerate.kube.controllers import Deployment, Job
-from tolerate.kube.rbac import ClusterRoleBinding
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.taints import PREFER_NO_SCHEDULE, Taint, Tolerations
 from tolerate.kube.workloads import Workload
@@ -60,10 +60,9 @@ def plan_fix(snapshot: Snapshot, change: NodeChange, choice: Choice, *, restart:
 
         return replan
 
-    # The bindings only ever vouch, so they are missed only where nothing else did.
     missed = any(step.left_out and step.workload and step.workload.ref not in choice.exclude for step in steps)
-    unread = {kind: why for kind, why in snapshot.unread.items() if missed or kind is not ClusterRoleBinding}
-    return Plan(snapshot, tuple(steps), replanner, change.scope, unseen=tuple(replace(snapshot, unread=unread).unseen))
+    unseen = unseen_by_fix(after, named=bool(choice.only), unvouched=missed, restart=restart)
+    return Plan(snapshot, tuple(steps), replanner, change.scope, unseen=unseen)
 
 
 class _Planner:

@@ -30,6 +30,8 @@ class Pool(Struct, frozen=True):
     switched_off: bool = False
     # Read from a file that describes a whole cluster, and so may list groups that it has already.
     from_cluster_config: bool = False
+    # The fields and statuses that the model has never heard of, each as a phrase.
+    unmodelled: tuple[str, ...] = ()
 
     @property
     def ref(self) -> str:

@@ -122,6 +122,7 @@ class Scheduler:
         runtime = spec.runtime_class_name
         doubts = {
             f"its scheduler is {spec.scheduler_name}": spec.scheduler_name not in ("", "default-scheduler"),
+            f"it sets {' and '.join(spec.unknown_fields)}, which the model has never heard of": spec.unknown_fields,
             "it has scheduling gates": spec.scheduling_gates,
             "it claims devices through dynamic resource allocation": spec.resource_claims,
             "it needs a new ephemeral volume": any(volume.ephemeral for volume in spec.volumes),

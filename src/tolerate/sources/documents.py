@@ -2,23 +2,38 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from tolerate.kube.base import Object
+from tolerate.kube.base import Object, Ref
 from tolerate.kube.controllers import Controller
 from tolerate.kube.snapshot import Place
-from tolerate.kube.unreadable import Unreadable, identify
-from tolerate.platforms.kinds import KINDS
+from tolerate.kube.unreadable import CustomPods, Unreadable, note_unknown_fields, reason_for
+from tolerate.platforms.resources import Resource, pod_maker
 from tolerate.sources.json_values import json_pieces
+from tolerate.sources.kinds import KINDS
 from tolerate.sources.saved import HEADER_API, Header, read_header
 from tolerate.sources.streams import TOO_DEEP, Piece, Stream
 
-# None stands for an object of a kind that no analysis reads, and for a list.
-Entry = Object | Unreadable | Header | None
+
+class PodMaker(NamedTuple):
+    """An object of another kind that makes pods."""
+
+    ref: Ref
+    resource: Resource
+    pods: tuple[CustomPods, ...]
+    # It has metadata that only the API server sets.
+    stored: bool
+
+
+# A kind stands for a list of that kind. None stands for any other list, and for an object that no analysis reads.
+Entry = Object | Unreadable | PodMaker | Header | type[Object] | None
 
 _MAX_NESTED_LISTS = 8
 # YAML may start with a bracket too, but hardly with a quoted key.
@@ -33,17 +48,15 @@ class _Outline(msgspec.Struct, rename="camel", gc=False):
     items: list[Raw] | dict[str, Raw] | None = None
 
 
-class _ServerMetadata(msgspec.Struct, rename="camel"):
-    uid: str | None = None
-    resource_version: str | None = None
-    creation_timestamp: str | None = None
+class _Other(msgspec.Struct, gc=False):
+    """The data of a Secret or a ConfigMap is not even decoded."""
 
-
-class _Stored(msgspec.Struct):
-    metadata: _ServerMetadata
+    metadata: Any = None
+    spec: Any = None
 
 
 _OUTLINE = msgspec.json.Decoder(_Outline | list[Raw] | str | float | bool | None)
+_OTHER = msgspec.json.Decoder(_Other, float_hook=float)
 _DECODERS = {kind: msgspec.json.Decoder(kind) for kind in KINDS.values()}
 
 
@@ -128,12 +141,15 @@ def _inheriting(item: _Outline, parent: _Outline) -> _Outline:
 def _unpack(text: bytes | Raw, outline: _Outline, place: Place, depth: int) -> Iterator[tuple[Place, Entry]]:
     kind, version = str(outline.kind or ""), str(outline.api_version or "")
     if (known := KINDS.get(kind)) and _is_served_as(known, version or known.API):
-        if found := _decode(text, known, versioned=bool(version), listed=bool(depth)):
+        if found := _decode(text, known, place, versioned=bool(version), listed=bool(depth)):
             yield place, found if isinstance(found, Unreadable) else _checked(found, alone=not depth)
     elif version == HEADER_API:
         yield place, read_header(text, place)
-    elif kind and (version or kind.endswith("List")):
-        yield place, None
+    elif kind.endswith("List"):
+        listed = KINDS.get(kind.removesuffix("List"))
+        yield place, listed if listed and _is_served_as(listed, version or listed.API) else None
+    elif (kind or version) and ((other := _other(text, kind, version, place)) or (kind and version)):
+        yield place, other
     if isinstance(outline.items, list) and (not kind or kind.endswith("List")):
         if depth > _MAX_NESTED_LISTS:
             raise _InvalidError(TOO_DEEP)
@@ -147,38 +163,77 @@ def _is_served_as(kind: type[Object], version: str) -> bool:
     return group == own or (group, own) == ("extensions", "apps")
 
 
-def _decode(text: bytes | Raw, kind: type[Object], *, versioned: bool, listed: bool) -> Object | Unreadable | None:
-    try:
+def _decode(
+    text: bytes | Raw, kind: type[Object], place: Place, *, versioned: bool, listed: bool
+) -> Object | Unreadable | None:
+    with suppress(msgspec.ValidationError):
         found = _DECODERS[kind].decode(text)
         if found.metadata.name:
+            note_unknown_fields(found, text)
             return found
-    except msgspec.ValidationError:
-        pass
     # Written by hand, then: null stands for absent, 2.0 for 2, and a name may be left for the server to finish.
-    name: Any = ""
+    ref = Ref(kind.__name__, "", f"(at {place})")
     try:
         plain = without_nulls(msgspec.json.Decoder(float_hook=_number).decode(text))
         if "metadata" not in plain and not versioned:
             # A chart's values may say `kind: DaemonSet`.
             return None
-        metadata = plain.get("metadata")
-        if not (isinstance(metadata, dict) and (name := metadata.setdefault("name", metadata.get("generateName")))):
+        if not (named := _named(kind.__name__, plain.get("metadata"))):
+            if listed or plain.keys() - {"apiVersion", "kind", "metadata"}:
+                return Unreadable(ref, "it has no metadata.name")
             raise _InvalidError(f"a {kind.__name__} has no metadata.name; the file may be cut short")
-        return msgspec.convert(plain, kind)
+        ref = named
+        plain["metadata"].setdefault("name", ref.name)
+        found = msgspec.convert(plain, kind)
+        note_unknown_fields(found, text)
+        return found
     except msgspec.ValidationError as error:
-        # Whoever dumped a cluster cannot mend its objects, as the author of a manifest can.
-        if (listed or _was_stored(text)) and (unreadable := identify(text, kind, error)):
-            return unreadable
-        problem = re.sub(r"`str` matching regex .*(?= - at)", "a quantity such as 500m, 2Gi or 25%", str(error))
-        raise _InvalidError(f"{kind.__name__} {name} is not valid: {problem}") from error
+        if "{{" in str(ref):
+            raise _InvalidError(f"a {kind.__name__}'s name or namespace is not filled in") from error
+        return Unreadable(ref, reason_for(error))
 
 
-def _was_stored(text: bytes | Raw) -> bool:
-    """It has metadata that only the API server sets."""
+def _named(kind: str, metadata: Any) -> Ref | None:
+    if not isinstance(metadata, dict):
+        return None
+    name, namespace = metadata.get("name") or metadata.get("generateName"), metadata.get("namespace")
+    if isinstance(name, dict) or isinstance(namespace, dict):
+        # This is how YAML reads `{{ .Release.Name }}`.
+        raise _InvalidError(f"a {kind}'s name or namespace is not filled in")
+    if known := KINDS.get(kind):
+        namespace = (namespace or "default") if known.NAMESPACED else ""
+    return Ref(kind, str(namespace or ""), str(name)) if name else None
+
+
+def _other(text: bytes | Raw, kind: str, version: str, place: Place) -> Unreadable | PodMaker | None:
+    """An object of a kind that the model does not hold counts if the kind is misspelt, or if it makes pods."""
+    group = version.rpartition("/")[0]
     try:
-        return msgspec.json.decode(text, type=_Stored).metadata != _ServerMetadata()
+        other = _OTHER.decode(text)
+        meant, resource = _meant(kind, group), pod_maker(group, kind, other.spec)
     except msgspec.ValidationError:
-        return False
+        return None
+    except RecursionError:
+        return Unreadable(Ref(kind, "", f"(at {place})"), TOO_DEEP)
+    if not ((meant or resource or not kind) and (ref := _named(kind or "Object", other.metadata))):
+        return None
+    if meant:
+        return Unreadable(ref, f"its kind or apiVersion is misspelt; {meant.API} has the kind {meant.__name__}")
+    if not (kind and resource):
+        return Unreadable(ref, "it has no kind")
+    stored = any(map(other.metadata.get, ("uid", "resourceVersion", "creationTimestamp")))
+    try:
+        return PodMaker(ref, resource, tuple(resource.pods_of(ref, {"spec": other.spec})), stored)
+    except msgspec.ValidationError:
+        return PodMaker(ref, resource, (), stored)
+
+
+@lru_cache(maxsize=1024)
+def _meant(kind: str, group: str) -> type[Object] | None:
+    """A custom resource may have any name, but only in a group of its own, which has a dot."""
+    near = (each for each in KINDS.values() if "." not in group or get_close_matches(group, [each.group()], 1, 0.9))
+    names = {each.__name__.lower(): each for each in near}
+    return next((names[name] for name in get_close_matches(kind.lower(), names, 1, 0.84)), None)
 
 
 def _number(text: str) -> float:

@@ -4,19 +4,22 @@ import json
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tolerate.kube.base import Object, Ref
 from tolerate.kube.errors import InputError
 from tolerate.kube.kinds import Kinds
+from tolerate.kube.nodes import Node
+from tolerate.kube.pods import Pod
 from tolerate.kube.snapshot import Place, Snapshot
 from tolerate.kube.unreadable import Unreadable
-from tolerate.platforms.kinds import ALL_KINDS, KINDS
-from tolerate.sources.documents import entries_in
+from tolerate.sources.documents import PodMaker, entries_in
+from tolerate.sources.kinds import ALL_KINDS, DUMP_COMMAND, KINDS
 from tolerate.sources.saved import Header
 from tolerate.sources.sharing import Sharing
-from tolerate.sources.streams import DUMP_COMMAND, FILE_TOO_LARGE, MAX_FILE, Stream
+from tolerate.sources.streams import FILE_TOO_LARGE, MAX_FILE, Stream
 
 STDIN = "stdin"
 
@@ -24,38 +27,75 @@ _MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 _MANIFEST_START = re.compile(r"""(?:[\s\[{-]|\#.*+)*+"?(apiVersion|kind|metadata|items)"?\s*:""")
 _MANIFEST_KEY = re.compile(r"""\b(apiVersion|kind)["']?\s*:""")
 _SAMPLE = 65536
+_MAKES_PODS = "it makes pods that are not in the input; add its rendered manifests, or a dump of the cluster"
 
 
-def read_files(paths: Sequence[str], kinds: Kinds = ALL_KINDS) -> Snapshot:
+def read_files(paths: Sequence[str], kinds: Kinds = ALL_KINDS, *, assume_complete: bool = False) -> Snapshot:
     """An object given twice counts once, as it was last given.
 
     A saved snapshot stands for its cluster, so of that only `kinds` are taken, as of the cluster itself.
     An unreadable object of another kind cannot change the answer, so it is not recorded.
+    With `assume_complete`, a kind that a dump lacks does not exist.
     """
     found: dict[type[Object], dict[Ref, Object]] = defaultdict(dict)
     places: dict[Ref, Place] = {}
     headers: list[Header] = []
     unreadable: dict[Ref, str] = {}
+    makers: dict[Ref, PodMaker] = {}
     sharing = Sharing()
-    for path in paths:
-        for place, entry in _read(path, kinds):
-            if isinstance(entry, Header):
-                headers.append(entry)
-            elif isinstance(entry, Unreadable):
-                unreadable[entry.ref] = entry.reason
+    for place, entry in (each for path in paths for each in _read(path, kinds)):
+        if isinstance(entry, Object):
+            ref = entry.ref
+            unreadable.pop(ref, None)
+            found[type(entry)][ref], places[ref] = sharing.share(entry), place
+        elif isinstance(entry, Header):
+            headers.append(entry)
+        elif isinstance(entry, PodMaker):
+            makers[entry.ref], places[entry.ref] = entry, place
+        elif isinstance(entry, Unreadable):
+            unreadable[entry.ref] = entry.reason
+            if entry.ref.kind in KINDS:
                 found[KINDS[entry.ref.kind]].pop(entry.ref, None)
-            else:
-                ref = entry.ref
-                unreadable.pop(ref, None)
-                found[type(entry)][ref], places[ref] = sharing.share(entry), place
+        else:
+            found.setdefault(entry, {})
     read = {KINDS.get(name) for header in headers for name in header.read}
     reasons = {KINDS.get(name): reason for header in headers for name, reason in header.unread.items()}
-    return Snapshot(
+    snapshot = Snapshot(
         {kind: [] for kind in kinds if kind in read} | {kind: list(items.values()) for kind, items in found.items()},
         {kind: reasons[kind] for kind in kinds if kind in reasons and kind not in read},
         max((header.taken for header in headers if header.taken), default=None),
         places,
-        {ref: reason for ref, reason in unreadable.items() if KINDS[ref.kind] in kinds},
+        {ref: reason for ref, reason in unreadable.items() if ref.kind not in KINDS or KINDS[ref.kind] in kinds},
+        [pods for header in headers for pods in header.custom_pods if pods.maker not in makers],
+    )
+    return _with_makers(_completed(snapshot, kinds) if assume_complete else snapshot, makers.values())
+
+
+def _completed(snapshot: Snapshot, kinds: Kinds) -> Snapshot:
+    """Plain manifests stay as they stand. A pod on a node shows that there are nodes."""
+    if not (snapshot.nodes or any(pod.status.phase for pod in snapshot.pods)):
+        return snapshot
+    existing = {*snapshot.unread, *([Node] if any(pod.spec.node_name for pod in snapshot.pods) else [])}
+    return replace(snapshot, objects={**{kind: [] for kind in kinds if kind not in existing}, **snapshot.objects})
+
+
+def _with_makers(snapshot: Snapshot, makers: Collection[PodMaker]) -> Snapshot:
+    """Those whose pods are not in the input are passed over. A cluster's dump has the pods of all that it stores."""
+    unknown = [maker for maker in makers if not (maker.stored and snapshot.nodes and snapshot.saw(Pod))]
+    if not unknown:
+        return snapshot
+    workloads = snapshot.workloads.values()
+    owners = {
+        Ref(owner.kind, namespace, owner.name)
+        for item in (item for workload in workloads for item in workload.objects)
+        for owner in item.metadata.owner_references
+        for namespace in ("", item.namespace)
+    }
+    absent = [m for m in unknown if m.ref not in owners and not any(m.resource.marks(m.ref, w) for w in workloads)]
+    return replace(
+        snapshot,
+        unreadable={**snapshot.unreadable, **{maker.ref: _MAKES_PODS for maker in absent}},
+        custom_pods=[*snapshot.custom_pods, *(pods for maker in absent for pods in maker.pods)],
     )
 
 
@@ -71,7 +111,7 @@ def locate(snapshot: Snapshot, refs: Iterable[Ref]) -> dict[Ref, Place]:
     return found
 
 
-def _read(path: str, kinds: Kinds) -> Iterator[tuple[Place, Object | Unreadable | Header]]:
+def _read(path: str, kinds: Kinds) -> Iterator[tuple[Place, Object | Unreadable | PodMaker | Header | type[Object]]]:
     stream, empty = None, True
     for stream in contents(path):
         header = None
@@ -80,11 +120,11 @@ def _read(path: str, kinds: Kinds) -> Iterator[tuple[Place, Object | Unreadable 
             if isinstance(entry, Header):
                 header = entry
                 yield place, entry
-                yield from ((place, each) for each in entry.unreadable if KINDS.get(each.ref.kind) in kinds)
+                yield from ((place, each) for each in entry.unreadable)
             elif entry is None:
                 # The List that a header speaks for has ended.
                 header = None
-            elif header is None or isinstance(entry, Unreadable):
+            elif header is None or not isinstance(entry, Object):
                 yield place, entry
             elif header.taken is None or type(entry) in kinds:
                 yield place, header.restored(entry)

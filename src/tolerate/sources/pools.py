@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tolerate.kube.base import Labels, Struct
 from tolerate.kube.errors import InputError
 from tolerate.kube.labels import ARCH, INSTANCE_TYPE, OS, ZONE
+from tolerate.kube.nodes import NodeStatus
 from tolerate.kube.selectors import Requirement, Selector
 from tolerate.kube.taints import EFFECTS, Taint
 from tolerate.kube.wording import some
@@ -16,6 +18,7 @@ from tolerate.platforms.catalogue import needs_an_agent
 from tolerate.platforms.eks import EKSCTL_GROUP, NODE_GROUP
 from tolerate.platforms.karpenter import NodePool, pool_of
 from tolerate.platforms.pools import Pool
+from tolerate.platforms.resources import unknown_pool_fields
 from tolerate.sources.documents import documents_in, without_nulls
 from tolerate.sources.files import contents
 
@@ -26,6 +29,7 @@ _CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
 
 class _Nodegroup(Struct, frozen=True):
     nodegroup_name: str
+    status: str = "ACTIVE"
     ami_type: str = ""
     capacity_type: str = "ON_DEMAND"
     instance_types: tuple[str, ...] = ()
@@ -75,8 +79,6 @@ class _ClusterConfig(Struct, frozen=True):
     metadata: dict[str, Any] = {}
     vpc: _Vpc = _Vpc()
     availability_zones: tuple[str, ...] = ()
-    node_groups: tuple[_EksctlGroup, ...] = ()
-    managed_node_groups: tuple[_EksctlGroup, ...] = ()
 
 
 def read_pools(paths: Sequence[str]) -> tuple[Pool, ...]:
@@ -131,13 +133,21 @@ def _pools_in(value: dict[str, Any]) -> Iterator[Pool]:
         source = msgspec.convert(value, NodePool)
         if "template" not in value.get("spec", {}):
             raise msgspec.ValidationError("it has no spec.template")
-        yield pool_of(source)
+        conditions = msgspec.convert(value.get("status", {}), NodeStatus).conditions
+        # Other conditions are Unknown until its first node has launched.
+        failing = (c for c in conditions if c.status == "False" or (c.type, c.status) == ("Ready", "Unknown"))
+        faults = tuple(f"has the condition {each.type}={each.status}" for each in failing)
+        yield replace(pool_of(source), unmodelled=unknown_pool_fields("NodePool", value) + faults)
     elif (group, value.get("kind")) == ("eksctl.io", "ClusterConfig"):
         config = msgspec.convert(value, _ClusterConfig)
-        yield from (_from_eksctl(config, each, managed=False) for each in config.node_groups)
-        yield from (_from_eksctl(config, each, managed=True) for each in config.managed_node_groups)
+        for key in ("nodeGroups", "managedNodeGroups"):
+            for each in msgspec.convert(value.get(key, []), list[dict[str, Any]]):
+                pool = _from_eksctl(config, msgspec.convert(each, _EksctlGroup), managed=key != "nodeGroups")
+                yield replace(pool, unmodelled=unknown_pool_fields("ClusterConfig", each))
     elif "nodegroup" in value or "nodegroupName" in value:
-        yield _from_nodegroup(msgspec.convert(value.get("nodegroup", value), _Nodegroup))
+        described = msgspec.convert(fields := value.get("nodegroup", value), _Nodegroup)
+        faults = () if described.status in ("ACTIVE", "UPDATING") else (f"has the status {described.status}",)
+        yield replace(_from_nodegroup(described), unmodelled=unknown_pool_fields("Nodegroup", fields) + faults)
 
 
 def _from_nodegroup(group: _Nodegroup) -> Pool:
@@ -183,7 +193,7 @@ def _eksctl_zones(config: _ClusterConfig, group: _EksctlGroup) -> tuple[str, ...
 def _node_group(pool: Pool, taints: list[Taint]) -> Pool:
     """A node group does not tell its start-up taints apart, so they are known by their keys."""
     lasting = tuple(taint for taint in taints if not needs_an_agent(taint))
-    return msgspec.structs.replace(pool, taints=lasting, startup_taints=tuple(filter(needs_an_agent, taints)))
+    return replace(pool, taints=lasting, startup_taints=tuple(filter(needs_an_agent, taints)))
 
 
 def _one_of(key: str, values: tuple[str, ...]) -> Selector:

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from tolerate.kube.base import Annotations, Object, Struct, Time
 from tolerate.kube.errors import InputError
 from tolerate.kube.snapshot import Place, Snapshot
-from tolerate.kube.unreadable import Unreadable
-from tolerate.platforms.kinds import ALL_KINDS
+from tolerate.kube.unreadable import CustomPods, Unreadable
 from tolerate.results.record import PodField
+from tolerate.sources.kinds import ALL_KINDS
 
 VERSION = 1
 HEADER_API = "kubectl-tolerate/snapshot"
@@ -32,6 +32,7 @@ class Header(_Versioned, frozen=True):
     # In place of last-applied annotations: the objects that had one, and which of the pod's fields it set.
     applied: dict[str, tuple[PodField, ...]] = {}
     unreadable: tuple[Unreadable, ...] = ()
+    custom_pods: tuple[CustomPods, ...] = ()
 
     def restored(self, item: Object) -> Object:
         """With an annotation that tells the analyses what the real one did."""
@@ -72,7 +73,8 @@ def saved_lines(snapshot: Snapshot) -> Iterator[bytes]:
     unread = {kind.__name__: reason for kind, reason in snapshot.unread.items()}
     unreadable = tuple(Unreadable(*each) for each in sorted(snapshot.unreadable.items()))
     yield _START + b"\n"
-    yield _typed(HEADER_API, "Snapshot", Header(VERSION, snapshot.taken, read, unread, applied, unreadable))
+    header = Header(VERSION, snapshot.taken, read, unread, applied, unreadable, tuple(snapshot.custom_pods))
+    yield _typed(HEADER_API, "Snapshot", header)
     for item in items:
         notes = item.metadata.known_annotations
         bare = _annotated(item, replace(notes, last_applied="")) if notes.last_applied else item

@@ -9,13 +9,13 @@ from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 from tolerate.kube.errors import InputError
+from tolerate.sources.kinds import DUMP_COMMAND
 
 MAX_FILE = 16 * 2**30
 MAX_OBJECT = 16 * 2**20
 FILE_TOO_LARGE = f"it is larger than {MAX_FILE // 2**30} GiB"
 OBJECT_TOO_LARGE = f"one object is larger than {MAX_OBJECT // 2**20} MiB"
 TOO_DEEP = "it nests too deeply to be a Kubernetes object"
-DUMP_COMMAND = "kubectl get nodes,ds,deploy,sts,rs,jobs,cronjobs,pods,svc,pvc,pv,events -A -o json"
 
 _CHUNK = 2**19
 _MISTAKES = {
