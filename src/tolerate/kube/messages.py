@@ -2,11 +2,11 @@
 
 import re
 import string
+import tomllib
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from itertools import islice
-
-from tolerate.kube.phrases import KNOWN, QUOTING, SLOTS
+from importlib.resources import files
+from itertools import chain, islice
 
 REMOVED = "(removed)"
 
@@ -56,12 +56,17 @@ def _between(text: str) -> str:
 @cache
 def _phrases() -> re.Pattern[str]:
     """Compiled on first use, which most commands never reach."""
+    data = tomllib.loads((files(__package__) / "phrases.toml").read_text("utf-8"))
+    known, quoting = (_either(each, data["slots"]) for each in (chain(*data["known"].values()), data["quoting"]))
     signs = rf"{re.escape(REMOVED)}\{{[^{{}}]{{0,5000}}\}}"
-    phrase = rf"(?<![\w./=-])(?:{_either(KNOWN)}|(?P<quoting>{_either(QUOTING)}))(?![\w=-])"
+    phrase = rf"(?<![\w./=-])(?:{known}|(?P<quoting>{quoting}))(?![\w=-])"
     return re.compile(f"(?P<signs>{signs})|{phrase}", re.ASCII)
 
 
-def _either(phrases: Iterable[str]) -> str:
+def _either(phrases: Iterable[str], slots: dict[str, str]) -> str:
     # The first that matches wins, and a short phrase may be the start of a longer one.
-    longest_first = "|".join(sorted(phrases, key=len, reverse=True)).lower()
-    return re.sub("<[a-z]+>", lambda slot: SLOTS[slot[0]], longest_first)
+    return _filled("|".join(sorted(phrases, key=len, reverse=True)).lower(), slots)
+
+
+def _filled(text: str, slots: dict[str, str]) -> str:
+    return re.sub("<([a-z]+)>", lambda slot: _filled(slots[slot[1]], slots), text)
