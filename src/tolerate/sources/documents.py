@@ -60,9 +60,9 @@ _OTHER = msgspec.json.Decoder(_Other, float_hook=float)
 _DECODERS = {kind: msgspec.json.Decoder(kind) for kind in KINDS.values()}
 
 
-def documents_in(stream: Stream) -> Iterator[tuple[str, bytes]]:
-    """Each document and list item as JSON."""
-    return ((f"{stream.name}:{piece.line}", piece.json) for piece in _pieces(stream))
+def documents_in(stream: Stream) -> Iterator[tuple[Place, Any]]:
+    """Each document and list item, as plain values."""
+    return ((Place(stream.name, line), _without_nulls(msgspec.json.decode(text))) for text, line, _ in _pieces(stream))
 
 
 def entries_in(stream: Stream) -> Iterator[tuple[Place, Entry]]:
@@ -174,7 +174,7 @@ def _decode(
     # Written by hand, then: null stands for absent, 2.0 for 2, and a name may be left for the server to finish.
     ref = Ref(kind.__name__, "", f"(at {place})")
     try:
-        plain = without_nulls(msgspec.json.Decoder(float_hook=_number).decode(text))
+        plain = _without_nulls(msgspec.json.Decoder(float_hook=_number).decode(text))
         if "metadata" not in plain and not versioned:
             # A chart's values may say `kind: DaemonSet`.
             return None
@@ -254,7 +254,7 @@ def _checked(found: Object, alone: bool) -> Object:
     return found
 
 
-def without_nulls(value: Any) -> Any:
+def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
-    return [without_nulls(inner) for inner in value] if isinstance(value, list) else value
+        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [_without_nulls(inner) for inner in value] if isinstance(value, list) else value

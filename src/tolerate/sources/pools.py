@@ -12,6 +12,7 @@ from tolerate.kube.errors import InputError
 from tolerate.kube.labels import ARCH, INSTANCE_TYPE, OS, ZONE
 from tolerate.kube.nodes import NodeStatus
 from tolerate.kube.selectors import Requirement, Selector
+from tolerate.kube.snapshot import Place
 from tolerate.kube.taints import EFFECTS, Taint
 from tolerate.kube.wording import some
 from tolerate.platforms.catalogue import needs_an_agent
@@ -19,7 +20,7 @@ from tolerate.platforms.eks import EKSCTL_GROUP, NODE_GROUP
 from tolerate.platforms.karpenter import NodePool, pool_of
 from tolerate.platforms.pools import Pool
 from tolerate.platforms.resources import unknown_pool_fields
-from tolerate.sources.documents import documents_in, without_nulls
+from tolerate.sources.documents import documents_in
 from tolerate.sources.files import contents
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
@@ -88,7 +89,7 @@ def read_pools(paths: Sequence[str]) -> tuple[Pool, ...]:
             (place, value)
             for stream in contents(path)
             for place, document in documents_in(stream)
-            for value in _flattened(without_nulls(msgspec.json.decode(document)))
+            for value in _flattened(document)
         ]
         # A NodePool's file usually holds its node class too, so other kinds are passed over.
         if not (pools := [pool for place, value in values for pool in _checked(place, value)]):
@@ -110,7 +111,7 @@ def _flattened(value: Any) -> Iterator[dict[str, Any]]:
             yield from _flattened(item)
 
 
-def _checked(place: str, value: dict[str, Any]) -> list[Pool]:
+def _checked(place: Place, value: dict[str, Any]) -> list[Pool]:
     try:
         pools = list(_pools_in(value))
     except msgspec.ValidationError as error:
