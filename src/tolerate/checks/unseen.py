@@ -72,11 +72,12 @@ def unseen_by_fix(after: Simulation, *, named: bool, unvouched: bool, restart: b
     """Workloads that are named need no role. The bindings only ever vouch, so they count where nothing else did."""
     vouching: Kinds = (ClusterRoleBinding, *ROLE_KINDS) if unvouched else ()
     always: Kinds = (*vouching, PodDisruptionBudget) if restart else vouching
-    _note_lacking(after, (Node, Pod) if named else IMPACT_KINDS, always)
+    _note_lacking(after, (Node, Pod) if named else (*IMPACT_KINDS, NodePool), always)
     intolerant = {finding.subject for finding in custom_resources(after)}
     skipped = (f"{ref}: fix cannot edit it; tolerate check names the field" for ref in sorted(intolerant))
-    forbidden = f"{ClusterRoleBinding.PLURAL}: {after.before.snapshot.unread.get(ClusterRoleBinding)}"
-    return (*(text for text in after.unseen if unvouched or text != forbidden), *(() if named else skipped))
+    needed = {ClusterRoleBinding: unvouched, NodePool: _pools_matter(after)}
+    harmless = {f"{k.PLURAL}: {why}" for k, why in after.before.snapshot.unread.items() if not needed.get(k, True)}
+    return (*(text for text in after.unseen if text not in harmless), *(() if named else skipped))
 
 
 def _note_lacking(after: Simulation, kinds: Kinds, always: Kinds = ()) -> None:
@@ -122,9 +123,13 @@ def _could_matter(after: Simulation) -> dict[type[Object], bool]:
         Namespace: any(rule.key != NAMESPACE_LABEL for scope in scopes for rule in scope.requirements),
         RuntimeClass: any(spec.runtime_class_name for spec in specs),
         PodDisruptionBudget: any(pod.spec.node_name in change.removed for each in impacts for pod, _ in each.evictions),
-        # A pool says which of its nodes' taints an agent will remove.
-        NodePool: any(NODE_POOL in node.labels and node.spec.taints for node in snapshot.nodes),
+        NodePool: _pools_matter(after),
     }
+
+
+def _pools_matter(after: Simulation) -> bool:
+    """A pool says which of its nodes' taints an agent will remove."""
+    return any(NODE_POOL in node.labels and node.spec.taints for node in after.before.index.nodes)
 
 
 def _is_placed(after: Simulation, impact: WorkloadImpact) -> bool:
