@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from tolerate.clients.kube import Api, ApiError, RequestError, UnreachableError
@@ -21,49 +22,40 @@ Listing = tuple[type[Object], str, str]
 
 def read_cluster(api: Api, kinds: Kinds) -> Snapshot:
     """A kind whose list fails is recorded as unread; a cluster that gives no object at all is an error."""
-    # Not a `with` block, which would make Ctrl-C wait for a request that has stalled.
-    pool = ThreadPoolExecutor(len(kinds))
-    share = Sharing().share
-    unreadable: dict[Ref, str] = {}
-    lists = {kind: pool.submit(api.list, kind.path(), kind, keep=share, unreadable=unreadable) for kind in kinds}
-    pool.shutdown(wait=False)
-    objects: dict[type[Object], list[Any]] = {}
-    failures: dict[type[Object], RequestError] = {}
-    for kind, listing in lists.items():
-        try:
-            objects[kind] = listing.result()[0]
-        except RequestError as error:
-            if isinstance(error, ApiError) and error.code == 404 and kind.OPTIONAL:
-                objects[kind] = []
-            else:
-                failures[kind] = error
-    if not any(objects.values()) and failures:
-        first = next(iter(failures.values()))
+    snapshot, failures = _listed(api, Snapshot({}), [(kind, "", "") for kind in kinds])
+    if failures and not any(snapshot.objects.values()):
+        first = failures[0]
         raise first if isinstance(first, UnreachableError) else NoAnswerError(f"Cannot read the cluster: {first}")
-    unread = {kind: str(failure) for kind, failure in failures.items()}
-    return Snapshot(objects, unread, datetime.now(UTC), unreadable=unreadable)
+    return replace(snapshot, taken=datetime.now(UTC))
 
 
 def with_listings(api: Api, snapshot: Snapshot, listings: Sequence[Listing]) -> Snapshot:
     """With parts of the kinds that are too many to read whole. An object that two listings give counts once."""
+    return _listed(api, snapshot, listings)[0]
+
+
+def _listed(api: Api, snapshot: Snapshot, listings: Sequence[Listing]) -> tuple[Snapshot, list[RequestError]]:
+    unread, unreadable, failures = dict(snapshot.unread), dict(snapshot.unreadable), []
+    ask = partial(api.list, keep=Sharing().share, unreadable=unreadable)
+    # Not a `with` block, which would make Ctrl-C wait for a request that has stalled.
     pool = ThreadPoolExecutor(len(listings))
-    unreadable = dict(snapshot.unreadable)
     replies = [
-        (kind, pool.submit(api.list, kind.path(namespace), kind, {"fieldSelector": fields}, unreadable=unreadable))
+        (kind, pool.submit(ask, kind.path(namespace), kind, {"fieldSelector": fields} if fields else None))
         for kind, namespace, fields in listings
     ]
     pool.shutdown(wait=False)
-    found: dict[type[Object], dict[Ref, Object]] = {}
-    unread = dict(snapshot.unread)
+    found: dict[type[Object], list[Any]] = {}
     for kind, reply in replies:
         try:
-            items, _ = reply.result()
+            items = reply.result()[0]
+            found[kind] = [*{each.ref: each for each in found[kind] + items}.values()] if kind in found else items
         except RequestError as error:
-            unread[kind] = str(error)
-        else:
-            found.setdefault(kind, {}).update((item.ref, item) for item in items)
-    objects = {**snapshot.objects, **{kind: list(by_ref.values()) for kind, by_ref in found.items()}}
-    return replace(snapshot, objects=objects, unread=unread, unreadable=unreadable)
+            if isinstance(error, ApiError) and error.code == 404 and kind.OPTIONAL:
+                found[kind] = []
+            else:
+                unread[kind] = str(error)
+                failures.append(error)
+    return replace(snapshot, objects={**snapshot.objects, **found}, unread=unread, unreadable=unreadable), failures
 
 
 def with_history(api: Api, snapshot: Snapshot, subject: Ref | None) -> Snapshot:
