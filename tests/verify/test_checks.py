@@ -45,8 +45,8 @@ def endpoints(service, ready):
     return o.manifest("discovery.k8s.io/v1", "EndpointSlice", f"system/{service}-1", labels=labels, endpoints=entries)
 
 
-def verified(*objects, namespace=None):
-    snapshot = snapshot_of(*objects)
+def verified(*objects, namespace=None, complete=True):
+    snapshot = snapshot_of(*objects, complete=complete)
     return verify(snapshot, change_for(snapshot, [LOCK]), None, namespace)
 
 
@@ -93,7 +93,10 @@ CASES = {
         {"nodes": "failed", "system-daemonsets": "skipped"},
     ),
     "a system workload with no Ready pod": ([scaler(1, None, **SAFE)], {"system-workloads": "failed"}),
-    "one short of four is still available": ([scaler(4, "cpu", "cpu", "cpu", None, **SAFE)], {}),
+    "one short of four is still available": (
+        [scaler(4, "cpu", "cpu", "cpu", None, **SAFE), event("a/b", "Pulled")],
+        {},
+    ),
     "one scaled to zero": ([scaler(0)], {}),
     "one that would move": ([IDLE, scaler(1, "gpu")], {}),
     "one that would have nowhere to go": (
@@ -154,7 +157,7 @@ def test_cluster_dns_must_be_installed():
 
 
 def test_without_pods_an_eviction_is_not_taken_for_a_loss():
-    report = verified(NODES, o.deployment("system/scaler", **CRITICAL), event("system/scaler-1-abcde"))
+    report = verified(NODES, o.deployment("system/scaler", **CRITICAL), event("system/scaler-1-abcde"), complete=False)
     assert (not_passed(report)["evictions"], report.exit_code()) == ("skipped", 3)
 
 

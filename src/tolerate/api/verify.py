@@ -19,6 +19,7 @@ from tolerate.checks.availability import (
 from tolerate.checks.daemonsets import abandoned
 from tolerate.checks.impact import lock_exposure
 from tolerate.checks.registry import On, kinds_read, run
+from tolerate.checks.unseen import note_lacking_to_verify
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.base import Object
@@ -56,6 +57,7 @@ def verify(
     """`probes` are the checks made inside a pod, or None if the user wants none."""
     state = ClusterState(snapshot, namespace)
     now, after = simulate(state), simulate(state, change)
+    note_lacking_to_verify(after)
     own = run(after, On.VERIFY)
     # The forecast for the taints that were asked about takes the place of the audit's forecast for a lock.
     audit = _from_audit(after, run(now, without=lock_exposure), own)
@@ -64,12 +66,12 @@ def verify(
     skipped = [f"{check.name}: {check.detail}" for check in wanted if check.status == "skipped"]
     evictions = sorted(recent_evictions(after), key=lambda each: not each[1])
     return VerifyReport(
-        verdict=_verdict(change, wanted, bool(now.unseen)),
+        verdict=_verdict(change, wanted, bool(state.unseen)),
         scope=(*change.scope, *_not_in_force(snapshot, change)),
         checks=wanted if probes is not None else wanted + skipped_probes("--no-probe was given."),
         evictions=tuple(_reported(history, lost) for history, lost in evictions),
         findings=findings,
-        unseen=(*now.unseen, *skipped),
+        unseen=(*state.unseen, *skipped),
         next_command=_next_command(after, findings),
     )
 

@@ -35,6 +35,8 @@ class Simulation(ClusterState):
     def __init__(self, before: ClusterState, change: NodeChange) -> None:
         super().__init__(before.snapshot, before.namespace, before.inspect)
         self.before, self.change = before, change
+        # What is unseen is so of the input, whichever change showed it.
+        self._unseen, self._lacking = before._unseen, before._lacking
 
     @cached_property
     def snapshot(self) -> Snapshot:
