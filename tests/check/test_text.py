@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support import objects as o
 
 
@@ -14,8 +16,9 @@ def objects():
     ]
 
 
-def test_check(tolerate, dump, snapshot):
-    assert tolerate("check", "sunk", "-f", dump(objects())).text == snapshot
+@pytest.mark.parametrize("form", ["text", "wide"])
+def test_check(tolerate, dump, snapshot, tmp_path, form):
+    assert tolerate("check", "sunk", "-f", dump(objects()).name, "-o", form, cwd=tmp_path).text == snapshot
 
 
 def test_the_plan(tolerate, dump, snapshot):
@@ -25,7 +28,7 @@ def test_the_plan(tolerate, dump, snapshot):
 def test_a_large_report_stays_short_and_narrow(tolerate, dump):
     workloads = [o.with_pods(o.daemonset(f"team-{n}/{'agent' * 9}-{n}"), "a") for n in range(400)]
     lines = tolerate("check", "sunk", "-f", dump(o.node("a"), workloads)).stdout.splitlines()
-    assert len(lines) < 200
+    assert len(lines) < 40
     assert max(map(len, lines)) <= 100
 
 

@@ -115,7 +115,7 @@ def test_no_story_repeats_a_secret_and_its_snapshot_answers_alike(story, dump, t
     for command in [("why", story.subject), ("check",), ("verify", "sunk", "--no-probe")]:
         first, second = (ask(*command, "-f", path, "-o", "json") for path in (source, saved))
         assert SECRET not in first.stdout + first.stderr
-        assert first.code == second.code and first.stdout == second.stdout
+        assert first.code == second.code and first.stdout.replace(source.name, saved.name) == second.stdout
 
 
 def test_an_agent_that_a_removed_part_names_is_still_found_in_the_snapshot(dump, tmp_path):
@@ -124,8 +124,9 @@ def test_an_agent_that_a_removed_part_names_is_still_found_in_the_snapshot(dump,
     agent = stories.running(o.daemonset("keyring-agent"), "a", crash="")
     source, saved = dump(o.node("a"), web, failed, agent), tmp_path / "saved.json"
     ask("snapshot", "-f", source, saved)
-    first, second = (ask("why", "pod/web-0", "-f", path, "-o", "json").json for path in (source, saved))
-    assert first == second and "dependency-missing" in [finding["code"] for finding in first["findings"]]
+    first, second = (ask("why", "pod/web-0", "-f", path, "-o", "json") for path in (source, saved))
+    assert first.stdout.replace(source.name, saved.name) == second.stdout
+    assert "dependency-missing" in [finding["code"] for finding in first.json["findings"]]
 
 
 def policy():

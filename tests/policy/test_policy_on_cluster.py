@@ -8,6 +8,7 @@ from tests.support import objects as o
 from tests.support.command import run
 from tests.support.offline import LOCK
 from tests.support.policies import await_no_policy
+from tolerate.apply import policy as policy_writer
 from tolerate.cli.main import tolerate
 from tolerate.kube.base import RECORD_ANNOTATION, Ref
 from tolerate.kube.taints import Taint
@@ -230,7 +231,7 @@ def test_a_lost_binding_is_put_back_and_one_that_does_nothing_is_reported(box, m
     assert change(box, "fix", "sunk")["policies"][0]["result"] == "patched"
     box.patch(BINDING, {"spec": {"policyName": "another"}})
     box.create(agent("other"))
-    monkeypatch.setattr("tolerate.apply.policy._PATIENCE", 0.3)
+    monkeypatch.setattr(policy_writer, "_PATIENCE", 0.3)
     report = json.loads(CliRunner(env=box.env).invoke(tolerate, ["fix", "sunk", "--yes", "-o", "json"]).stdout)
     assert [f["code"] for f in report["findings"]] == ["policy-unproven"]
     assert not any(each["lasts"] for each in report["changes"])

@@ -24,7 +24,7 @@ def test_all_four_faults_are_named_beforehand(tolerate, dump, snapshot):
     assert "add up to 30 s" in about(report, "MutatingWebhookConfiguration/datadog-webhook")
     assert "arm64" in about(report, "NodePool/general")
     assert "tolerate" not in {finding["remedy"]["action"] for finding in report["findings"]}
-    assert tolerate("check", *change, "-f", path, cwd=EXAMPLES).stdout.replace(str(path), "FILE") == snapshot
+    assert tolerate("check", *change, "-f", "-", stdin=path.read_text(), cwd=EXAMPLES).stdout == snapshot
 
 
 def test_the_corrected_plan_passes(tolerate, dump):

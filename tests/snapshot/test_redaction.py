@@ -30,7 +30,7 @@ def saved_from(source, tmp_path):
 
 def assert_same(command, source, saved):
     first, second = (ask(*command, "-f", path, "-o", "json") for path in (source, saved))
-    assert (first.code, first.answer) == (second.code, second.answer)
+    assert (first.code, first.stdout.replace(str(source), str(saved))) == (second.code, second.stdout)
     return second.json
 
 

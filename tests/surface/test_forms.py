@@ -14,8 +14,7 @@ from tests.support import migration
 from tests.support import objects as o
 from tests.support.command import run
 from tests.support.schemas import schema_errors
-from tolerate.report.check import render_check
-from tolerate.report.fleet import render_cluster, render_summary
+from tolerate.report.check import render_check, render_cluster, render_summary
 from tolerate.results.fleet import ClusterResult, fleet_report
 from tolerate.results.impacts import CheckReport
 
@@ -60,7 +59,7 @@ def test_the_heat_map_of_check(in_process, dump):
         ["DaemonSet/ops/agent", "degraded", "1/2", "1"],
         ["Deployment/shop/web", "moves", "1/1", ""],
     ]
-    assert [given["data-severity"] for tag, given in page.tags if tag == "article"] == ["error"]
+    assert [given["data-severity"] for tag, given in page.tags if tag == "article"] == ["error", "warning"]
     assert not any({"src", "href"} & given.keys() for _, given in page.tags)
 
 

@@ -7,7 +7,7 @@ from tests.support.objects import LOCK_TOLERATION
 from tests.support.offline import LOCK, snapshot_of
 from tolerate.api.verify import verify
 from tolerate.cli.main import tolerate
-from tolerate.report.verify import render_verify
+from tolerate.report.check import render_verify
 from tolerate.simulate.change import change_for
 
 SAFE = {"tolerations": [LOCK_TOLERATION]}

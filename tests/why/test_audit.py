@@ -5,7 +5,7 @@ import pytest
 from tests.support import objects as o
 from tests.support.stories import CONTROL_PLANE, node, pending, running
 from tolerate.api.check import check
-from tolerate.report.audit import render_audit
+from tolerate.report.check import render_check
 from tolerate.sources.files import read_files
 
 POOL, PLAIN = node("pool", "team=risk:NoExecute"), node("plain")
@@ -64,7 +64,7 @@ def test_a_namespace_narrows_it(dump):
 
 
 def test_text(dump, snapshot):
-    assert render_audit(check(read_files([str(dump(CASES["no restart"][0]))]))) == snapshot
+    assert render_check(check(read_files([str(dump(CASES["no restart"][0]))]))) == snapshot
 
 
 def test_a_healthy_stock_cluster_is_quiet(cluster, corpus, dump, tolerate):

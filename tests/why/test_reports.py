@@ -20,8 +20,9 @@ AGENTS = [
 ]
 
 
-def test_coverage_text(dump, snapshot):
-    result = ask("coverage", "zone=y:NoSchedule", "-l", "zone=y", "-f", dump(ZONES, AGENTS))
+def test_coverage_text(dump, snapshot, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = ask("coverage", "zone=y:NoSchedule", "-l", "zone=y", "-f", dump(ZONES, AGENTS).name)
     assert result.code == 1
     assert result.stdout == snapshot
 
@@ -33,13 +34,14 @@ def test_coverage_of_a_pool_that_is_yet_to_come(dump):
     assert (gap["ref"], gap["taints"]) == ("DaemonSet/default/agent", ["work=batch:NoSchedule"])
 
 
-def test_why_text(dump, snapshot):
+def test_why_text(dump, snapshot, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     objects = [
         node("gpu-1", "gpu=true:NoSchedule"),
         o.daemonset("gpu/advertiser", host_paths=["/device-plugins"]),
         pending(o.job("ml/train", requests={"nvidia.com/gpu": 1}, tolerations=["gpu"])),
     ]
-    assert ask("why", "job/train", "-n", "ml", "-f", dump(objects)).stdout == snapshot
+    assert ask("why", "job/train", "-n", "ml", "-f", dump(objects).name).stdout == snapshot
 
 
 def test_without_a_subject_alike_nodes_and_pods_are_told_once(why):

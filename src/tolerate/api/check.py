@@ -1,5 +1,6 @@
 """`check`: what a change to the nodes will break; with no change, what is at risk now."""
 
+from tolerate.api.next_command import next_command
 from tolerate.checks.registry import run
 from tolerate.cluster.state import ClusterState, Inspector
 from tolerate.kube.errors import InputError
@@ -33,17 +34,13 @@ def check(
 
 
 def _next_command(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[Finding, ...]) -> str | None:
-    change, narrowed = after.change, ("-n", after.namespace) if after.namespace else ()
-    if any(would_change(after, impact) for impact in impacts):
-        return change.command("fix", *narrowed)
-    intolerant = [f for f in findings if f.severity == "error" and f.remedy.action == "tolerate"]
     # `fix --add` tolerates a pool's lasting taints, and leaves its startup taints alone.
-    if change.added and not change.taints and any(f.code != "start-up-taint-will-stay" for f in intolerant):
-        return change.command("fix", *narrowed)
-    if change.is_empty:
-        return next(filter(None, (f.remedy.command for f in findings if f.severity != "info")), None)
+    intolerant = (f.code for f in findings if f.severity == "error" and f.remedy.action == "tolerate")
+    for_pool = after.change.added and not after.change.taints and set(intolerant) - {"start-up-taint-will-stay"}
+    if for_pool or any(would_change(after, impact) for impact in impacts):
+        return after.change.command("fix", *(("-n", after.namespace) if after.namespace else ()))
     unproven = [finding for finding in findings if finding.code == "architecture-unproven"]
-    return next(filter(None, (finding.remedy.command for finding in (*intolerant, *unproven))), None)
+    return next_command(after, findings, after.namespace) or next_command(after, unproven, after.namespace)
 
 
 def _verdict(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[Finding, ...]) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from tolerate.api.next_command import next_command
 from tolerate.api.probes import skipped_probes
 from tolerate.checks.availability import Health
 from tolerate.checks.endpoints import Endpoints
@@ -10,7 +11,6 @@ from tolerate.checks.lost_pods import check_evictions, recent_evictions
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import count
-from tolerate.plan.fix import would_change
 from tolerate.results.findings import Finding, Remedy, worst_first
 from tolerate.results.verification import Check, VerifyReport
 from tolerate.simulate.change import NodeChange
@@ -30,7 +30,9 @@ def verify(
         check_evictions(snapshot, evictions),
     ]
     wanted = (*(each.check for each in judged), *(probes or ()))
-    findings = worst_first([*(finding for each in judged for finding in each.findings), *_failed(probes or ())])
+    stages = {str(ref): role.stage for ref, role in health.after.roles.items()}
+    found = [*(finding for each in judged for finding in each.findings), *_failed(probes or ())]
+    findings = worst_first(sorted(found, key=lambda finding: stages.get(finding.subject, float("inf"))))
     skipped = [f"{check.name}: {check.detail}" for check in wanted if check.status == "skipped"]
     return VerifyReport(
         verdict=_verdict(change, wanted, bool(snapshot.unseen)),
@@ -39,7 +41,7 @@ def verify(
         evictions=evictions,
         findings=findings,
         unseen=(*snapshot.unseen, *skipped),
-        next_command=_next_command(health, findings, namespace),
+        next_command=next_command(health.after, (f for f in findings if f.severity == "error"), namespace),
     )
 
 
@@ -69,13 +71,3 @@ def _failed(probes: tuple[Check, ...]) -> Iterator[Finding]:
             yield Finding(
                 code="probe-failed", severity="error", subject=check.name, message=check.detail, remedy=remedy
             )
-
-
-def _next_command(health: Health, findings: tuple[Finding, ...], namespace: str | None) -> str | None:
-    after, change = health.after, health.after.change
-    errors = [finding for finding in findings if finding.severity == "error"]
-    failing = {finding.subject for finding in errors}
-    impacts = [impact for ref, impact in health.system.items() if str(ref) in failing]
-    if any(would_change(after, impact) for impact in impacts):
-        return change.command("fix", *(("-n", namespace) if namespace else ()))
-    return next(filter(None, (finding.remedy.command for finding in errors)), None)

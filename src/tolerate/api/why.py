@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from tolerate.api.next_command import next_command
 from tolerate.checks.daemonset_coverage import gaps
 from tolerate.checks.diagnoser import Diagnoser
 from tolerate.checks.healthy import healthy_node, healthy_pod, healthy_workload
@@ -22,6 +23,7 @@ from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.karpenter import NodePool
+from tolerate.report.causes import by_cause
 from tolerate.results.diagnoses import Diagnosis, Steps, UpstreamCause, WhyReport
 from tolerate.results.findings import SEVERITIES, worst_first
 from tolerate.simulate.simulation import simulate
@@ -42,13 +44,12 @@ def why(snapshot: Snapshot, ref: Ref | None, namespace: str | None = None) -> Wh
     diagnoser = Diagnoser(simulate(ClusterState(snapshot)))
     findings = _linked(_about(diagnoser, ref), ref) if ref else _everything(diagnoser, namespace)
     unseen = diagnoser.state.unseen
-    commands = (finding.remedy.command for finding in findings if finding.severity != "info")
     return WhyReport(
         subject=str(ref) if ref else None,
         verdict=_unreadable_verdict(snapshot, ref) or _verdict(ref, findings, bool(unseen)),
         unseen=unseen,
         findings=tuple(findings),
-        next_command=next(filter(None, commands), None),
+        next_command=next_command(diagnoser.state, findings, None if ref else namespace),
     )
 
 
@@ -166,11 +167,7 @@ def _everything(diagnoser: Diagnoser, namespace: str | None) -> list[Diagnosis]:
             if namespace in (None, history.pod.namespace):
                 yield from diagnoser.pod(history)
 
-    by_cause: dict[tuple[str, str], list[Diagnosis]] = defaultdict(list)
-    for finding in _unique(diagnoser.resolve(steps())):
-        if finding.severity != "info":
-            by_cause[finding.severity, finding.code].append(finding)
-    return list(worst_first(finding for group in by_cause.values() for finding in group))
+    return list(worst_first(finding for finding in _unique(diagnoser.resolve(steps())) if finding.severity != "info"))
 
 
 def _unique(findings: Iterator[Diagnosis]) -> list[Diagnosis]:
@@ -195,7 +192,7 @@ def _verdict(ref: Ref | None, findings: list[Diagnosis], incomplete: bool) -> st
     if not faults:
         return f"Nothing is wrong with {ref}." if ref else "Nothing is unhealthy."
     if ref is None:
-        affected, causes = {finding.subject for finding in faults}, {finding.code for finding in faults}
+        affected, causes = {finding.subject for finding in faults}, by_cause(faults)
         return f"{count(len(affected), 'object')} affected, by {count(len(causes), 'cause')}."
     root = faults[0]
     return f"Root cause ({root.certainty}): {root.code.replace('-', ' ')}, for {root.subject}."

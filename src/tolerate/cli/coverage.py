@@ -1,11 +1,10 @@
 import click
 
-from tolerate.api.coverage import COVERAGE_KINDS, coverage
-from tolerate.cli.nodes import Nodes, nodes_options
-from tolerate.cli.options import taints_argument
+from tolerate.api.questions import coverage
+from tolerate.api.source import Nodes, Source
+from tolerate.cli.options import nodes_options, taints_argument
 from tolerate.cli.output import Output, output_options_with
-from tolerate.cli.source import Source, source_options
-from tolerate.kube.taints import Taint
+from tolerate.cli.source import source_options
 from tolerate.report.coverage import render_coverage
 
 
@@ -14,7 +13,7 @@ from tolerate.report.coverage import render_coverage
 @nodes_options
 @output_options_with("html")
 @source_options
-def command(taints: tuple[Taint, ...], nodes: Nodes, output: Output, source: Source) -> None:
+def command(taints: tuple[str, ...], nodes: Nodes, output: Output, source: Source) -> None:
     """Show which DaemonSet runs on which nodes, and what keeps it off the rest. With TAINT: as if it were there.
 
     \b
@@ -23,13 +22,10 @@ def command(taints: tuple[Taint, ...], nodes: Nodes, output: Output, source: Sou
       tolerate coverage zone=zone-y:NoSchedule -l zone=zone-y
       tolerate coverage -o html > coverage.html
     """
-    nodes.require_taints(taints)
-    snapshot = source.read(COVERAGE_KINDS)
-    scenario = nodes.scenario(snapshot, taints)
-    report = coverage(snapshot, scenario, source.namespace)
+    report = coverage(source, *taints, nodes=nodes)
     if output.form == "html":
-        from tolerate.report.heat import coverage_map
         from tolerate.report.page import render_page
 
-        output.finish(report, lambda shown: render_page(shown, coverage_map(shown, snapshot, scenario)), source)
-    output.finish(report, render_coverage, source)
+        change = nodes.change(source.last_read, nodes.taints(taints))
+        output.finish(report, lambda *_: render_page(report, source.last_read, change))
+    output.finish(report, render_coverage)

@@ -8,17 +8,16 @@ from threading import Event
 
 import click
 
-from tolerate.cli.options import node_options, taints_argument
-from tolerate.cli.signals import stopping_on_signals
-from tolerate.cli.source import Source, connection_options
+from tolerate.api.source import Nodes, Source
+from tolerate.cli.options import reach_options, taints_argument
+from tolerate.cli.output import stopping_on_signals
+from tolerate.cli.source import connection_options
 from tolerate.clients.proxy import Connection
 from tolerate.guard.api_server import ApiServer, api_server_in_kubeconfig, parse_api_server, preferring
 from tolerate.guard.scope import Orders
 from tolerate.kube.base import Ref
 from tolerate.kube.errors import InputError
 from tolerate.kube.references import parse_ref
-from tolerate.kube.selectors import parse_selector
-from tolerate.kube.taints import Taint
 from tolerate.report.text import harmless
 
 _SERVICE = "service"
@@ -58,7 +57,7 @@ def _included(text: str) -> Ref:
 
 @click.command("guard")
 @taints_argument()
-@node_options
+@reach_options
 @click.option(
     "-n", "--namespace", "namespaces", multiple=True, type=_namespace, metavar="NAME", help="Guard this namespace too."
 )
@@ -80,9 +79,8 @@ def _included(text: str) -> Ref:
 @click.option("--monitoring", is_flag=True, help="With --manifests: add a PodMonitor and a PrometheusRule.")
 @connection_options
 def command(
-    taints: tuple[Taint, ...],
-    selector: str | None,
-    nodes: tuple[str, ...],
+    taints: tuple[str, ...],
+    nodes: Nodes,
     namespaces: tuple[str, ...],
     confined: bool,
     exclude: tuple[Ref, ...],
@@ -105,9 +103,7 @@ def command(
       tolerate guard sunk
       tolerate guard sunk --manifests --image registry.example.com/tolerate:0.1.0 | kubectl apply -f -
     """
-    if selector is not None:
-        parse_selector(selector)
-    orders = Orders(taints, namespaces, confined, selector, nodes, exclude, include)
+    orders = Orders(nodes.taints(taints), namespaces, confined, nodes.selector, tuple(nodes.names), exclude, include)
     if manifests:
         _print_manifests(orders, image, api_server or source.connection, pod_network, monitoring)
         return

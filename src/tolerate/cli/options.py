@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from tolerate.kube.taints import Taint
-from tolerate.platforms.locks import LOCKS, parse_taint
+from tolerate.api.source import Nodes
+from tolerate.kube.errors import InputError
+from tolerate.platforms.locks import LOCKS
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -32,16 +33,11 @@ def group(name: str, build: Callable[..., object], **options: Decorator) -> Deco
 
 
 def taints_argument(*, required: bool = True) -> Decorator:
-    def parse(_context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[Taint, ...]:
-        return tuple(dict.fromkeys(map(parse_taint, texts)))
-
     def complete(_context: click.Context, _parameter: click.Parameter, begun: str) -> list[str]:
         return [lock.alias for lock in LOCKS.values() if lock.alias.startswith(begun)]
 
     metavar = "TAINT..." if required else "[TAINT]..."
-    return click.argument(
-        "taints", nargs=-1, required=required, callback=parse, metavar=metavar, shell_complete=complete
-    )
+    return click.argument("taints", nargs=-1, required=required, metavar=metavar, shell_complete=complete)
 
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
@@ -55,10 +51,27 @@ def seconds(text: str) -> float:
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION_PART, text))
 
 
-selector_option = click.option("-l", "--selector", help="The taint reaches the nodes with these labels.")
-node_option = click.option("--node", "nodes", multiple=True, metavar="NAME", help="The taint reaches this node.")
+def _nodes(remove: tuple[str, ...] = (), add: tuple[str, ...] = (), **reach: Any) -> Nodes:
+    if (*add, *click.get_current_context().params.get("files", ())).count("-") > 1:
+        raise InputError("Standard input can be read only once: give - a single time.")
+    return Nodes(remove=remove, add=add, **reach)
 
 
-def node_options(command: Command) -> Command:
-    """Which nodes a taint reaches, as the arguments `selector` and `nodes`, for commands that change no pool."""
-    return selector_option(node_option(command))
+_REACH: dict[str, Decorator] = {
+    "selector": click.option("-l", "--selector", help="The taint reaches the nodes with these labels."),
+    "names": click.option("--node", "names", multiple=True, metavar="NAME", help="The taint reaches this node."),
+}
+reach_options = group("nodes", _nodes, **_REACH)
+nodes_options = group(
+    "nodes",
+    _nodes,
+    **_REACH,
+    remove=click.option("--remove", multiple=True, metavar="SELECTOR", help="The nodes with these labels go away."),
+    add=click.option(
+        "--add",
+        multiple=True,
+        type=click.Path(allow_dash=True, readable=False),
+        metavar="FILE",
+        help="This pool comes in: a Karpenter NodePool, describe-nodegroup output or an eksctl ClusterConfig.",
+    ),
+)

@@ -1,38 +1,42 @@
-"""How a command ends: its report on stdout, and the exit code that the report earns."""
+"""How a command ends: its report on stdout, the exit code that the report earns, and stopping on a signal."""
 
 import os
+import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from threading import Event
 from typing import NoReturn, TypeVar
 
 import click
 import msgspec
-from msgspec.structs import replace
 
 from tolerate.cli.options import Decorator, group
 from tolerate.cli.progress import progress
-from tolerate.cli.source import Source
 from tolerate.clients.folders import cache_folder
 from tolerate.kube.errors import NoAnswerError
 from tolerate.report.text import harmless, harmless_json
 from tolerate.results.findings import SEVERITIES, Report
 
 R = TypeVar("R", bound=Report)
+# Given a report, and whether to leave nothing out.
+Render = Callable[[R, bool], str]
 
 
 @dataclass(frozen=True)
 class Output:
-    form: str = "text"
-    fail_on: str = "error"
+    form: str
+    fail_on: str
 
-    def show(self, report: R, render: Callable[[R], str], source: Source, *, irreplaceable: bool = False) -> bool:
+    def __post_init__(self) -> None:
+        progress.start("working")
+
+    def show(self, report: R, render: Render[R], *, irreplaceable: bool = False) -> bool:
         """`render` gives any form but JSON. False if stdout would not take the report, though someone wanted it."""
-        report = aimed(report, source)
-        shown = as_json(report) if self.form == "json" else render(report)
+        shown = as_json(report) if self.form == "json" else render(report, self.form == "wide")
         progress.end()
         if not (error := write(shown)):
             return True
@@ -43,8 +47,8 @@ class Output:
         # A reader that has left, as `head` does, does not change the exit code.
         return isinstance(error, BrokenPipeError)
 
-    def finish(self, report: R, render: Callable[[R], str], source: Source, *, irreplaceable: bool = False) -> NoReturn:
-        delivered = self.show(report, render, source, irreplaceable=irreplaceable)
+    def finish(self, report: R, render: Render[R], *, irreplaceable: bool = False) -> NoReturn:
+        delivered = self.show(report, render, irreplaceable=irreplaceable)
         code = report.exit_code(self.fail_on)
         click.get_current_context().exit(code or (0 if delivered else NoAnswerError.exit_code))
 
@@ -84,32 +88,18 @@ def say(message: str) -> None:
     write(harmless(message), err=True)
 
 
-def aimed(report: R, source: Source) -> R:
-    """With every command that it suggests sent to the cluster that it is about."""
-    findings = tuple(
-        replace(f, remedy=replace(f.remedy, command=source.aimed(f.remedy.command))) if f.remedy.command else f
-        for f in report.findings
-    )
-    return replace(report, findings=findings, next_command=report.next_command and source.aimed(report.next_command))
-
-
-def _output(form: str, fail_on: str) -> Output:
-    progress.start("working")
-    return Output(form, fail_on)
-
-
 def output_options_with(*forms: str) -> Decorator:
     """For a command that has more forms than text and JSON."""
     return group(
         "output",
-        _output,
+        Output,
         form=click.option(
             "-o",
             "--output",
             "form",
-            type=click.Choice(["text", "json", *forms]),
+            type=click.Choice(["text", "wide", "json", *forms]),
             default="text",
-            help="The report's form.",
+            help="The report's form. wide is text with nothing left out.",
         ),
         fail_on=click.option(
             "--fail-on",
@@ -121,3 +111,23 @@ def output_options_with(*forms: str) -> Decorator:
 
 
 output_options = output_options_with()
+
+
+@contextmanager
+def stopping_on_signals(stop: Event, announce: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """The first signal sets `stop`, so that work under way can reach a whole state. A second ends the program."""
+
+    def handle(number: int, _frame: object) -> None:
+        # A terminal that closes may send its signal twice, and nobody is there to mean it.
+        signal.signal(number, signal.SIG_IGN if number == signal.SIGHUP else signal.SIG_DFL)
+        stop.set()
+        announce()
+
+    # Under nohup, a hang-up stays ignored.
+    hang_up = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM, *hang_up)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
+from tolerate.api.source import Source
 from tolerate.cli.output import say
 from tolerate.cli.progress import progress
-from tolerate.cli.source import Source, source_options
+from tolerate.cli.source import source_options
 from tolerate.kube.errors import InputError, NoAnswerError
 from tolerate.kube.wording import count
 from tolerate.platforms.kinds import ALL_KINDS

@@ -1,6 +1,10 @@
-"""Where each known Helm chart takes a workload's tolerations and affinity."""
+"""Where each known Helm chart, or operator's custom resource, takes a workload's tolerations and affinity."""
 
 from typing import NamedTuple
+
+from tolerate.kube.base import Ref
+from tolerate.results.commands import Operand, command
+from tolerate.results.record import PodField
 
 
 class Part(NamedTuple):
@@ -109,3 +113,36 @@ CHARTS: dict[str, Chart] = {
     "nvidia-device-plugin": _DAEMON_SET._replace(subcharts=("nfd", "gfd")),
     "prometheus-node-exporter": _DAEMON_SET,
 }
+
+
+_POD_SPEC = "spec.template.spec"
+# For each kind of custom resource: the end of a workload's name, and what holds its fields. The first fit counts.
+_HOLDERS: dict[str, dict[str, str]] = {
+    "Alertmanager": {"": "spec"},
+    "ClusterPolicy": {"": "spec.daemonsets"},
+    "DatadogAgent": {
+        "cluster-agent": "spec.override.clusterAgent",
+        "cluster-checks-runner": "spec.override.clusterChecksRunner",
+        "": "spec.override.nodeAgent",
+    },
+    "Installation": {
+        "calico-node": f"spec.calicoNodeDaemonSet.{_POD_SPEC}",
+        "calico-typha": f"spec.typhaDeployment.{_POD_SPEC}",
+        "calico-kube-controllers": f"spec.calicoKubeControllersDeployment.{_POD_SPEC}",
+        "csi-node-driver": f"spec.csiNodeDriverDaemonSet.{_POD_SPEC}",
+    },
+    "MySQLCluster": {"": "spec.podTemplate.spec"},
+    "NVIDIADriver": {"": "spec"},
+    "Prometheus": {"": "spec"},
+    "ThanosRuler": {"": "spec"},
+}
+
+
+def where_to_set(resource: str, workload: Ref, field: PodField) -> str:
+    """`resource` is the owner, as `Kind/name`."""
+    kind = resource.partition("/")[0]
+    for ending, holder in _HOLDERS.get(kind, {}).items():
+        if workload.name.endswith(ending):
+            return f"set {holder}.{field} in {resource}"
+    explain = command("kubectl", "explain", Operand(kind), "--recursive")
+    return f"set the {field} in {resource} ({explain} shows where)"

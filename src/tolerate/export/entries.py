@@ -103,12 +103,6 @@ class Format(Protocol):
     def files(self, entries: Sequence[Entry], context: Context) -> list[File]: ...
 
 
-def nested(path: Sequence[str], value: Any) -> Any:
-    for key in reversed(path):
-        value = {key: value}
-    return value
-
-
 def name_part(text: str) -> str:
     """A name from the input as part of a file's name. Unlike names stay unlike, and none leaves the folder."""
     if re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", text):

@@ -15,11 +15,11 @@ def obstacle(entry: Entry, context: Context) -> str | None:
 
 
 def files(entries: Sequence[Entry], context: Context) -> list[File]:
-    namesakes = Counter((ref.kind, ref.name) for ref in context.snapshot.workloads)
+    name_counts = Counter((ref.kind, ref.name) for ref in context.snapshot.workloads)
     component = {
         "apiVersion": "kustomize.config.k8s.io/v1alpha1",
         "kind": "Component",
-        "patches": [_patch(entry, namesakes[entry.controller.kind, entry.controller.name] == 1) for entry in entries],
+        "patches": [_patch(entry, name_counts[entry.controller.kind, entry.controller.name] == 1) for entry in entries],
     }
     how = (
         "List its folder, by a relative path, under components: in the kustomization that holds these workloads "

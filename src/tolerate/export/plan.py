@@ -9,8 +9,8 @@ from tolerate.cluster.owners import lasts, owner_of
 from tolerate.cluster.state import ClusterState
 from tolerate.cluster.tolerations import lacking, tolerating
 from tolerate.export import eks_addon, helm, kustomize, policy, pulumi, server_side, terraform
+from tolerate.export.charts import where_to_set
 from tolerate.export.entries import Context, Entry, File, Format
-from tolerate.export.operators import where_to_set
 from tolerate.kube.base import Ref
 from tolerate.kube.taints import Taint
 from tolerate.kube.wording import some
@@ -59,15 +59,11 @@ def entries_of(plan: Plan, taints: Sequence[Taint]) -> list[Entry]:
             if affinity and step.change.result != "failed":
                 found.append(Entry(workload, controller, "affinity", affinity))
             continue
-        wanted = tuple(taint for taint in taints if workload in kept[taint] or _wants(step, taint))
-        if wanted:
+        # What stops a patch today, such as a damaged record, is no reason to leave the source wrong.
+        added = step.protect if step.edit or step.refusal else ()
+        if wanted := tuple(taint for taint in taints if workload in kept[taint] or taint in added):
             found.append(Entry(workload, controller, "tolerations", tolerating(spec.tolerations, wanted), wanted))
     return found
-
-
-def _wants(step: Step, taint: Taint) -> bool:
-    # What stops a patch today, such as a damaged record, is no reason to leave the source wrong.
-    return taint in step.protect and bool(step.edit or step.refusal)
 
 
 class Export:

@@ -69,11 +69,11 @@ def _is(workload: Workload, part: Part) -> bool:
 
 def _release_of(workload: Workload, chart: ChartVersion) -> tuple[str, str]:
     """Its namespace and name. Rendered manifests have only labels to tell them by."""
-    labels, notes = _labels(workload), workload.metadata.known_annotations
+    labels, annotations = _labels(workload), workload.metadata.known_annotations
     instance = labels.get("app.kubernetes.io/instance") or labels.get("release", "")
     if chart.name in CHARTS and CHARTS[chart.name].instance_has_component:
         instance = instance.removesuffix(f"-{labels.get('app.kubernetes.io/component')}")
-    return notes.helm_namespace or workload.ref.namespace, notes.helm_release or instance or chart.name
+    return annotations.helm_namespace or workload.ref.namespace, annotations.helm_release or instance or chart.name
 
 
 def _top_chart(charts: dict[str, ChartVersion]) -> ChartVersion | None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from tolerate.export.entries import Context, Document, Entry, File, nested
+from tolerate.export.entries import Context, Document, Entry, File
 from tolerate.export.spelling import as_yaml
 from tolerate.kube.controllers import Job
+from tolerate.platforms.eks import with_setting
 from tolerate.results.commands import command
 
 
@@ -31,7 +32,7 @@ def partial_manifest(entry: Entry) -> Document:
     metadata = {"name": controller.name, "namespace": controller.namespace}
     if controller.metadata.uid:
         metadata["uid"] = controller.metadata.uid
-    spec: Document = nested([*controller.POD_SPEC.strip("/").split("/"), entry.field], entry.overriding())
+    spec = with_setting({}, (*controller.POD_SPEC.strip("/").split("/"), entry.field), entry.overriding())
     return {"apiVersion": controller.API, "kind": controller.kind, "metadata": metadata} | spec
 
 

@@ -1,31 +1,32 @@
-"""The text form of a plan, and of its result."""
+"""The text form of a plan, of its result, and of its export."""
 
 from collections import defaultdict
 
 from tolerate.kube.wording import count, some
 from tolerate.report import text
-from tolerate.results.plans import Change, ChangeReport, Keeper
+from tolerate.results.plans import Change, ChangeReport, ExportedFile, ExportReport, Keeper
 
 _COLOURS = {"planned": "cyan", "patched": "green", "failed": "red"}
 
 
-def render_changes(report: ChangeReport) -> str:
-    summary = report.summary
+def render_changes(report: ChangeReport, wide: bool = False) -> str:
+    if isinstance(report, ExportReport):
+        said: set[str] = set()
+        verdict, entries = _export_verdict(report), [_file(file, said, wide) for file in report.files]
+        entries += [_not_lasting(report, wide), _by_reason(report, "failed", wide)]
+    else:
+        verdict, entries = _verdict(report), [_change(each) for each in report.changes if each.result != "skipped"]
+        entries += (_persistence("Admission policy", policy) for policy in report.policies)
+        entries += (_persistence("EKS add-on", addon) for addon in report.addons)
     return text.paragraphs(
-        text.heading(_verdict(report), scope(report)),
-        *(_change(change) for change in report.changes if change.result != "skipped"),
-        *(_keeper("Admission policy", keeper) for keeper in report.policies),
-        *(_keeper("EKS add-on", keeper) for keeper in report.addons),
-        left_out(report, "skipped"),
-        *text.findings(report.findings),
-        text.unseen(report),
-        _lifetime(report),
-        [f"{result.title()}: {number}" for result, number in summary.items() if number or result != "planned"],
+        text.heading(report, verdict, report.scope),
+        *entries,
+        _by_reason(report, "skipped", wide),
+        *text.findings(report, wide),
+        text.unseen(report, wide),
+        () if isinstance(report, ExportReport) else _lifetime(report),
+        [f"{result.title()}: {number}" for result, number in report.summary.items() if number or result != "planned"],
     )
-
-
-def scope(report: ChangeReport) -> tuple[str, ...]:
-    return f"Source: {report.source}.", *report.scope
 
 
 def _lifetime(report: ChangeReport) -> list[str]:
@@ -66,14 +67,13 @@ def _workloads_verdict(report: ChangeReport) -> str:
 def _change(change: Change) -> list[str]:
     role = f" ({change.role})" if change.role else ""
     lines = text.wrap(change.ref + role, f"{change.result:<8}", colour=_COLOURS[change.result])
-    reason = change.reason if change.reason.startswith(change.ref) else change.reason[:1].upper() + change.reason[1:]
+    reason = change.reason[:1].upper() + change.reason[1:]
     if change.result == "failed":
         return lines + text.wrap(reason, "  ")
     verb = "Rolls" if change.method == "rollout" else "Restarts"
     how = f"{verb} {count(change.restarts, 'pod')}" if change.restarts else "No restart"
-    lines += text.wrap(
-        f"{reason}. {'Changed in place, with no restart' if change.method == 'in-place' else how}.", "  "
-    )
+    how = "Changed in place, with no restart" if change.method == "in-place" else how
+    lines += text.wrap(f"{reason}. {how}.", "  ")
     if change.lasts:
         lines += text.wrap(f"Owner: {change.owner}. Lasts through its upgrades.", "  ")
     elif change.to_last:
@@ -82,14 +82,46 @@ def _change(change: Change) -> list[str]:
     return lines
 
 
-def _keeper(kind: str, keeper: Keeper) -> list[str]:
+def _persistence(kind: str, keeper: Keeper) -> list[str]:
     lines = text.wrap(f"{kind} {keeper.name}", f"{keeper.result:<8}", colour=_COLOURS.get(keeper.result))
     return lines + text.wrap(f"{keeper.reason[:1].upper()}{keeper.reason[1:].rstrip('.')}.", "  ")
 
 
-def left_out(report: ChangeReport, result: str) -> list[str]:
+def _by_reason(report: ChangeReport, result: str, wide: bool) -> list[str]:
     by_reason = defaultdict(list)
     for change in report.changes:
         if change.result == result:
             by_reason[change.reason].append(change.ref)
-    return [line for why, refs in by_reason.items() for line in text.wrap(f"{why}: {some(refs, 9)}", f"{result:<8}")]
+    sentences = (f"{reason}: {some(refs, text.limit(9, wide))}" for reason, refs in by_reason.items())
+    return [line for sentence in sentences for line in text.wrap(sentence, f"{result:<8}")]
+
+
+def _export_verdict(report: ExportReport) -> str:
+    if not report.files:
+        return "Nothing to export: no file was written."
+    what = f"{count(len(report.files), 'file')} for {count(report.summary['planned'], 'workload')}"
+    restarts = sum(change.restarts for change in report.changes)
+    cost = f" Applying the export restarts {count(restarts, 'pod')}." if restarts else ""
+    return f"{'Wrote' if report.written else 'Would write'} {what}. The cluster was not changed.{cost}"
+
+
+def _file(file: ExportedFile, said: set[str], wide: bool) -> list[str]:
+    """Advice that an earlier file has given is not repeated."""
+    state = {"replaced": ", in place of an earlier export", "unchanged": ", as before"}.get(file.state, "")
+    lines = text.wrap(f"{file.path} ({file.format}{state})", "", "    ", colour="cyan")
+    lines += text.wrap(f"For {some(file.workloads, text.limit(9, wide))}.", "  ")
+    if file.how not in said:
+        lines += text.wrap(file.how, "  ")
+    said.add(file.how)
+    return lines + (text.command(file.command, "    ") if file.command else [])
+
+
+def _not_lasting(report: ExportReport, wide: bool) -> list[str]:
+    by_owner = defaultdict(list)
+    for change in report.changes:
+        if change.result == "planned" and change.lasts is False:
+            by_owner[change.owner, change.to_last].append(change.ref)
+    lines, most = [], text.limit(3, wide)
+    for (owner, to_last), refs in by_owner.items():
+        lines += text.wrap(f"{some(refs, most)}: this does not reach its owner, {owner}; {to_last}.", "note    ")
+    return lines

@@ -1,6 +1,7 @@
 """The text form of `coverage`."""
 
 from itertools import islice
+from string import ascii_uppercase
 
 from tolerate.kube.wording import count, some
 from tolerate.report import text
@@ -23,34 +24,34 @@ _LEGEND = {
 }
 
 
-def render_coverage(report: CoverageReport) -> str:
-    groups = report.groups[:_MOST_GROUPS]
+def render_coverage(report: CoverageReport, wide: bool = False) -> str:
+    groups = report.groups[: text.limit(_MOST_GROUPS, wide)]
     numbers = {taint: n for n, taint in enumerate(dict.fromkeys(t for group in groups for t in group.taints), 1)}
     starts = range(0, len(groups) if report.matrix else 0, _PER_TABLE)
     return text.paragraphs(
-        text.heading(report.verdict, report.scope, report.exit_code()),
-        _groups(report, numbers),
+        text.heading(report, report.verdict, report.scope, report.exit_code()),
+        _groups(report, numbers, wide),
         *(_table(report, range(start, min(start + _PER_TABLE, len(groups))), numbers) for start in starts),
-        _legend(report),
-        *text.findings(report.findings),
-        text.unseen(report),
+        _legend(report, len(groups)),
+        *text.findings(report, wide),
+        text.unseen(report, wide),
         text.next_step(report),
     )
 
 
 def _letter(column: int) -> str:
-    return chr(ord("A") + column)
+    return f"{ascii_uppercase[column % 26]}{column // 26 or ''}"
 
 
-def _groups(report: CoverageReport, numbers: dict[str, int]) -> list[str]:
-    lines = []
-    for column, group in enumerate(report.groups[:_MOST_GROUPS]):
+def _groups(report: CoverageReport, numbers: dict[str, int], wide: bool) -> list[str]:
+    lines, most = [], text.limit(_MOST_GROUPS, wide)
+    for column, group in enumerate(report.groups[:most]):
         pool = "" if group.name in group.nodes else f" of {group.name}"
         taints = ", ".join(f"[{numbers[taint]}] {taint}" for taint in group.taints) or "no taint"
-        said = f"{count(len(group.nodes), 'node')}{pool} ({some(group.nodes, 2)}): {taints}"
+        said = f"{count(len(group.nodes), 'node')}{pool} ({some(group.nodes, text.limit(2, wide))}): {taints}"
         lines += text.wrap(said, f"{_letter(column)}  ")
-    if (rest := len(report.groups) - _MOST_GROUPS) > 0:
-        lines.append(f"{count(rest, 'more group')}, all in -o json")
+    if (rest := len(report.groups) - most) > 0:
+        lines.append(f"{count(rest, 'more group')}, all in -o wide")
     return lines
 
 
@@ -78,6 +79,6 @@ def _spell(cell: Cell, numbers: dict[str, int]) -> str:
     return spelt if len(spelt) < _CELL_WIDTH else f"{spelt[: _CELL_WIDTH - 3]}.."
 
 
-def _legend(report: CoverageReport) -> list[str]:
-    used = {word for row in report.matrix for cell in islice(row.cells, _MOST_GROUPS) for word in _words(cell)}
+def _legend(report: CoverageReport, columns: int) -> list[str]:
+    used = {word for row in report.matrix for cell in islice(row.cells, columns) for word in _words(cell)}
     return [f"{word:<9}{meaning}" for word, meaning in _LEGEND.items() if word in used]

@@ -8,11 +8,10 @@ import msgspec
 from tolerate.plan.placement import SpreadReport
 from tolerate.results.coverage import CoverageReport
 from tolerate.results.diagnoses import Diagnosis, WhyReport
-from tolerate.results.exports import ExportReport
 from tolerate.results.findings import Report
 from tolerate.results.fleet import FleetReport
 from tolerate.results.impacts import CheckReport
-from tolerate.results.plans import ChangeReport
+from tolerate.results.plans import ChangeReport, ExportReport
 from tolerate.results.verification import VerifyReport
 
 REPORTS: dict[str, tuple[type[Report], ...]] = {

@@ -3,16 +3,20 @@
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from tolerate.kube.wording import count, some
-from tolerate.results.findings import Finding, Report
+from tolerate.kube.wording import some
+from tolerate.report.causes import Cause, by_cause
+from tolerate.results.findings import Report
 
 WIDTH = 100
-# Past this many lines of findings the rest are only counted, so that a report stays readable at any size.
-_FINDING_LINES = 140
+# Past this many lines of findings the other causes are only named, so that a report stays near one screen.
+_FINDING_LINES = 30
+# How many different effects of one cause are spelt out.
+_EFFECTS = 5
+_TAINT_REMEDY = "Tolerate the taint in the workloads that belong on these nodes, and give the rest other nodes."
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
@@ -28,6 +32,11 @@ def harmless_json(text: str) -> str:
     if text.isascii() and "\x7f" not in text:
         return text
     return _CONTROL.sub(lambda found: found[0] if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
+
+
+def limit(most: int, wide: bool) -> int:
+    """How many of something are shown."""
+    return 10**9 if wide else most
 
 
 def wrap(
@@ -55,9 +64,9 @@ def _as_octal(found: re.Match[str]) -> str:
 
 
 def command(text: str, first: str) -> list[str]:
-    """A command that still runs when it is pasted, however it had to be broken."""
+    """A command that still runs when it is pasted, however it had to be broken. A flag stays with its value."""
     lines = [first.rstrip(" ") if first.strip() else first[:-1]]
-    for word in re.findall(rf"(?:{_QUOTED.pattern}|\S)+", harmless_command(text)):
+    for word in re.findall(rf"(?:--?\w[-\w]* (?!-))?(?:{_QUOTED.pattern}|\S)+", harmless_command(text)):
         if len(lines[-1]) + len(word) + 3 > WIDTH and lines[-1].strip():
             lines[-1] += " \\"
             lines.append("     ")
@@ -69,60 +78,88 @@ def verdict_colour(exit_code: int) -> str:
     return {0: "green", 1: "red", 3: "yellow"}[exit_code]
 
 
-def heading(verdict: str, scope: Iterable[str], exit_code: int | None = None) -> list[str]:
+def heading(report: Report, verdict: str, scope: Iterable[str], exit_code: int | None = None) -> list[str]:
     """With an exit code, the verdict is in its colour."""
     colour = None if exit_code is None else verdict_colour(exit_code)
-    return wrap(verdict, colour=colour, bold=True) + [line for sentence in scope for line in wrap(sentence)]
+    sentences = (f"Source: {report.source}.", *scope) if report.source else scope
+    return wrap(verdict, colour=colour, bold=True) + [line for sentence in sentences for line in wrap(sentence)]
 
 
 def paragraphs(*blocks: Iterable[str]) -> str:
     return "\n\n".join(filter(None, ("\n".join(block) for block in blocks)))
 
 
-def findings(found: Iterable[Finding], *, remedies: bool = True) -> Iterator[list[str]]:
-    """A paragraph for each finding. Findings that differ only in their subject share one."""
-    alike: dict[object, list[Finding]] = defaultdict(list)
-    for finding in found:
-        alike[finding.code, finding.severity, finding.message, finding.evidence, finding.remedy.text].append(finding)
-    room = _FINDING_LINES
+def bullets(title: str, items: Sequence[str], most: int, colour: str | None = None) -> list[str]:
+    shown = [*items[:most], f"{len(items) - most:,} more, all in -o wide"] if len(items) > most + 1 else items
+    return wrap(title, colour=colour) + _items(shown) if items else []
+
+
+def _items(items: Iterable[str]) -> list[str]:
+    return [line for item in items for line in wrap(item, "  - ")]
+
+
+def findings(report: Report, wide: bool) -> Iterator[list[str]]:
+    """A paragraph for each cause, while there is room. Wide, one for each finding."""
+    room = limit(_FINDING_LINES, wide)
     left_out: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for group in alike.values():
-        if room <= 0:
-            left_out[group[0].severity, group[0].code] += (finding.subject for finding in group)
+    for cause in [Cause([finding]) for finding in report.findings] if wide else by_cause(report.findings):
+        if room > 0:
+            lines = _entry(cause, None if wide else report.next_command)
+            room -= len(lines) + 1
+            yield lines
             continue
-        lines = _finding(group, remedies)
-        room -= len(lines) + 1
-        yield lines
+        for finding in cause.findings:
+            left_out[finding.severity, finding.code].append(finding.subject)
+    rest = ["Also, with the details in -o wide:"] if left_out else []
     for (severity, code), subjects in left_out.items():
-        text = f"{len(subjects):,} more [{code}], all in -o json: {some(subjects, 1)}"
-        yield wrap(text, f"{severity.upper():<8}", colour=_COLOURS[severity])
+        rest += _title(severity, f"{some(dict.fromkeys(subjects), 1)} [{code}]")
+    yield rest
 
 
-def _finding(group: list[Finding], remedies: bool) -> list[str]:
-    first = group[0]
-    subjects = some([finding.subject for finding in group], 6)
-    lines = wrap(f"{subjects} [{first.code}]", f"{first.severity.upper():<8}", colour=_COLOURS[first.severity])
-    lines += wrap(first.message, "  ")
-    lines += (line for item in first.evidence for line in wrap(item, "  - "))
-    if remedies or first.remedy.action not in ("tolerate", "none"):
-        lines += wrap(first.remedy.text, "  Remedy: ", "    ")
-    if remedies and first.remedy.command and len(group) == 1:
+def _title(severity: str, title: str) -> list[str]:
+    return wrap(title, f"{severity.upper():<8}", colour=_COLOURS[severity])
+
+
+def _entry(cause: Cause, next_command: str | None) -> list[str]:
+    first, *others = cause.findings
+    codes = ", ".join(dict.fromkeys(finding.code for finding in cause.findings))
+    subjects, remedy = dict.fromkeys(finding.subject for finding in cause.findings), first.remedy.text
+    if cause.taints and (targets := len({finding.remedy.target for finding in cause.findings})) > 1:
+        title, body = f"{targets:,} workloads do not tolerate {some(cause.taints)}", _effects(cause)
+        remedy = _TAINT_REMEDY
+    elif cause.taints and others:
+        # One workload's own story is told in full.
+        return [line for each in cause.findings for line in ("", *_entry(Cause([each]), next_command))][1:]
+    elif any(other.message != first.message for other in others):
+        title, body = some(subjects, 1), _effects(cause)
+    else:
+        shared = [item for item in first.evidence if all(item in other.evidence for other in others)]
+        title, body = some(subjects), wrap(first.message, "  ") + _items(shared)
+    lines = _title(first.severity, f"{title} [{codes}]") + body + wrap(remedy, "  Remedy: ", "    ")
+    if first.remedy.command and first.remedy.command != next_command and not others:
         lines += command(first.remedy.command, "    ")
     return lines
 
 
-def unseen(report: Report, most: int = 8) -> list[str]:
-    if not report.unseen:
-        return []
-    lines = wrap("Not seen, and so not known to be safe:", colour="yellow")
-    lines += (line for item in report.unseen[:most] for line in wrap(item, "  - "))
-    rest = len(report.unseen) - most
-    return lines + (wrap(f"{count(rest, 'other')}, all in -o json", "  - ") if rest > 0 else [])
+def _effects(cause: Cause) -> list[str]:
+    """The worst first. Subjects with the same message share a line."""
+    by_message = defaultdict(list)
+    for finding in cause.findings:
+        by_message[finding.message].append(finding.subject)
+    groups = list(by_message.items())
+    items = [f"{some(subjects, 1)}: {message}" for message, subjects in groups[:_EFFECTS]]
+    if rest := [subject for _, subjects in groups[_EFFECTS:] for subject in subjects]:
+        items.append(f"Also {some(rest, 1)}, with the details in -o wide.")
+    return _items(items)
+
+
+def unseen(report: Report, wide: bool) -> list[str]:
+    return bullets("Not seen, and so not known to be safe:", report.unseen, limit(5, wide), "yellow")
 
 
 def next_step(report: Report) -> list[str]:
     if report.next_command:
         return command(report.next_command, "Next: ")
-    if any(finding.severity != "info" for finding in report.findings):
+    if report.exit_code("warning") == 1:
         return ["Next: follow the first remedy."]
-    return ["Next: add what was not seen." if report.unseen else "Next: nothing to fix."]
+    return ["Next: supply what was not seen." if report.unseen else "Next: nothing to fix."]

@@ -1,7 +1,7 @@
 """What every report is made of. These types are the JSON contract."""
 
 from collections.abc import Iterable
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -37,6 +37,8 @@ class Finding(Value, frozen=True, kw_only=True):
 
 class Report(Value, frozen=True, kw_only=True):
     version: int = 1
+    # The cluster or the files that it is about.
+    source: str = ""
     unseen: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     next_command: str | None = None
@@ -45,6 +47,10 @@ class Report(Value, frozen=True, kw_only=True):
     def failed(self) -> bool:
         """Whether something went wrong that is not a finding."""
         return False
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `-o json` prints."""
+        return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])
 
     def exit_code(self, fail_on: str = "error") -> int:
         failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on in SEVERITIES else ()

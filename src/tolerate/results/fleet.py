@@ -36,7 +36,7 @@ class FleetReport(Report, Generic[R], frozen=True, kw_only=True):
 def fleet_report(results: Iterable[ClusterResult[R]]) -> FleetReport[R]:
     clusters = tuple(results)
     reports = {cluster.context: cluster.report for cluster in clusters if cluster.report}
-    findings = [_placed(finding, context) for context, report in reports.items() for finding in report.findings]
+    findings = [_in_context(finding, context) for context, report in reports.items() for finding in report.findings]
     unseen = [
         f"{cluster.context}: {item}"
         for cluster in clusters
@@ -45,6 +45,7 @@ def fleet_report(results: Iterable[ClusterResult[R]]) -> FleetReport[R]:
     failing_first = sorted(clusters, key=lambda cluster: cluster.exit_code != 1)
     commands = (cluster.report.next_command for cluster in failing_first if cluster.report)
     return FleetReport(
+        source=f"the clusters of contexts {some([cluster.context for cluster in clusters])}",
         verdict=_verdict(clusters),
         unseen=tuple(unseen),
         findings=worst_first(findings),
@@ -53,7 +54,7 @@ def fleet_report(results: Iterable[ClusterResult[R]]) -> FleetReport[R]:
     )
 
 
-def _placed(finding: Finding, context: str) -> FleetFinding:
+def _in_context(finding: Finding, context: str) -> FleetFinding:
     return FleetFinding(context=context, **{name: getattr(finding, name) for name in Finding.__struct_fields__})
 
 

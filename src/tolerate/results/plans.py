@@ -140,8 +140,6 @@ class Plan:
     replanner: Callable[[Snapshot], Replanner]
     # What the plan is for, in sentences.
     scope: tuple[str, ...] = ()
-    # The cluster or files that it was made from.
-    source: str = ""
     findings: tuple[Finding, ...] = ()
     unseen: tuple[str, ...] = ()
     policies: tuple[KeeperStep, ...] = ()
@@ -173,7 +171,6 @@ class Plan:
         counts = Counter(change.result for change in changes)
         summary = {result: counts[result] for result in get_args(Result)}
         return ChangeReport(
-            source=self.source,
             scope=self.scope,
             changes=changes,
             summary=summary,
@@ -191,7 +188,6 @@ def _with_cover(step: Step, covers: set[tuple[Ref, Taint]]) -> Step:
 
 
 class ChangeReport(Report, frozen=True, kw_only=True):
-    source: str
     scope: tuple[str, ...]
     changes: tuple[Change, ...]
     # Counts `changes` alone.
@@ -202,3 +198,19 @@ class ChangeReport(Report, frozen=True, kw_only=True):
     @property
     def failed(self) -> bool:
         return self.summary["failed"] > 0 or any(keeper.result == "failed" for keeper in self.policies + self.addons)
+
+
+class ExportedFile(Value, frozen=True):
+    path: str
+    format: str
+    # new, replaced or unchanged.
+    state: str
+    workloads: tuple[str, ...]
+    how: str
+    command: str | None
+
+
+class ExportReport(ChangeReport, frozen=True, kw_only=True):
+    files: tuple[ExportedFile, ...]
+    # False under --dry-run.
+    written: bool
