@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from tolerate.api.next_command import next_command
 from tolerate.checks.daemonsets import abandoned, daemon_findings
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.controllers import DaemonSet
@@ -15,7 +16,7 @@ from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import POOL_LABELS
 from tolerate.results.coverage import Cell, CoverageReport, Gap, NodeGroup, Origin, Pass, Row, State
-from tolerate.results.findings import Finding, worst_first
+from tolerate.results.findings import worst_first
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.scheduler.matching import evicted_after, first_match
 from tolerate.scheduler.nodeindex import NodeSet, partition, union
@@ -60,7 +61,7 @@ def coverage(snapshot: Snapshot, change: NodeChange, namespace: str | None = Non
         gaps=tuple(found),
         unseen=state.unseen,
         findings=findings,
-        next_command=_next_command(state, findings, namespace),
+        next_command=next_command(state, findings, namespace),
     )
 
 
@@ -113,16 +114,3 @@ def _verdict(state: Simulation, daemon_sets: list[Workload], with_gaps: int) -> 
     if bare := union(abandoned(state, each) for each in daemon_sets):
         verdict += f" Selectors leave {count(bare.bit_count(), 'node')} without a pod network or Service routing."
     return verdict
-
-
-def _next_command(state: Simulation, findings: tuple[Finding, ...], namespace: str | None) -> str | None:
-    change = state.change
-    affected = {
-        str(each.ref)
-        for each in state.daemon_sets
-        if (state.barriers(each) | state.eviction_loops(each)).keys() & change.reach
-    }
-    faults = [finding for finding in findings if finding.severity != "info"]
-    if any(finding.subject in affected for finding in faults):
-        return change.command("fix", *(("-n", namespace) if namespace else ()))
-    return next(filter(None, (finding.remedy.command for finding in faults)), None)

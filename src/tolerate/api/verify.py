@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
+from tolerate.api.next_command import next_command
 from tolerate.api.probes import skipped_probes
 from tolerate.checks.availability import (
     USUAL_DNS,
@@ -37,7 +38,6 @@ from tolerate.kube.services import (
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
-from tolerate.plan.fix import would_change
 from tolerate.platforms.roles import CSI_NODE, NODE_AGENT, POD_NETWORK, SERVICE_ROUTING
 from tolerate.results.findings import Finding, Remedy, worst_first
 from tolerate.results.verification import Check, PastEviction, VerifyReport
@@ -61,7 +61,9 @@ def verify(
     own = run(after, On.VERIFY)
     # The forecast for the taints that were asked about takes the place of the audit's forecast for a lock.
     audit = _from_audit(after, run(now, without=lock_exposure), own)
-    findings = worst_first([*own, *audit, *_failed(probes or ())])
+    stages = {str(ref): role.stage for ref, role in after.roles.items()}
+    found = [*own, *audit, *_failed(probes or ())]
+    findings = worst_first(sorted(found, key=lambda finding: stages.get(finding.subject, float("inf"))))
     wanted = (*_Checks(after, findings).all(), *(probes or ()))
     skipped = [f"{check.name}: {check.detail}" for check in wanted if check.status == "skipped"]
     evictions = sorted(recent_evictions(after), key=lambda each: not each[1])
@@ -72,7 +74,7 @@ def verify(
         evictions=tuple(_reported(history, lost) for history, lost in evictions),
         findings=findings,
         unseen=(*state.unseen, *skipped),
-        next_command=_next_command(after, findings),
+        next_command=next_command(after, (each for each in findings if each.severity == "error"), namespace),
     )
 
 
@@ -230,10 +232,3 @@ def _failed(probes: tuple[Check, ...]) -> Iterator[Finding]:
             yield Finding(
                 code="probe-failed", severity="error", subject=check.name, message=check.detail, remedy=remedy
             )
-
-
-def _next_command(after: Simulation, findings: tuple[Finding, ...]) -> str | None:
-    failing = _failing(findings)
-    if any(would_change(after, each) for each in system_impacts(after) if str(each.workload.ref) in failing):
-        return after.change.command("fix", *(("-n", after.namespace) if after.namespace else ()))
-    return next(filter(None, (each.remedy.command for each in findings if each.severity == "error")), None)

@@ -80,7 +80,7 @@ def _kept_off(state: Simulation, workload: Workload, found: Barriers, severity: 
         reasons.append(f"it does not tolerate {some(plain)}")
     remedy = tolerate(state, workload, found, "" if severity == "error" else "If it should run there, ")
     if severity == "info":
-        remedy = Remedy("none", remedy.target, "That is usual for control-plane nodes.", remedy.command)
+        remedy = replace(remedy, action="none", text="That is usual for control-plane nodes.")
     return Diagnosis(
         code=next(iter(misses.values())).code if misses else "daemonset-kept-off",
         severity=severity,

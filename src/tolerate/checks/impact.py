@@ -192,7 +192,13 @@ def lock_exposure(state: Simulation) -> Iterator[Finding]:
             for finding in describe.of(impact) if locked.is_system(impact.workload) else ():
                 if finding.severity == "error":
                     opening = f"When {lock.job}s lock {platform_of(lock)}'s compute nodes with {taint}"
-                    remedy = Remedy("tolerate", finding.subject, "Tolerate the lock.", locked.change.command("fix"))
+                    remedy = Remedy(
+                        "tolerate",
+                        finding.subject,
+                        "Tolerate the lock.",
+                        locked.change.command("fix"),
+                        locked.change.taints,
+                    )
                     yield replace(
                         finding, code="exposed-to-lock", message=f"{opening}: {finding.message}", remedy=remedy
                     )

@@ -15,6 +15,7 @@ from tolerate.kube.taints import Taint
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import DISCOVERED_LABELS, Provides, TaintClass
+from tolerate.platforms.locks import LOCKS, is_required
 from tolerate.results.findings import UpstreamCause
 from tolerate.scheduler.matching import first_match
 from tolerate.scheduler.nodeindex import NodeSet, partition, union
@@ -38,7 +39,7 @@ class Group(NamedTuple):
 
 class Obstacles:
     def __init__(self, state: Simulation, history: PodHistory) -> None:
-        self._state, self._life = state, history
+        self._state, self._history = state, history
         failures = state.scheduler.failures(history.pod)
         # A DaemonSet's pod is made for one node, so the others are beside the point.
         among = (state.index.selected(history.pod.spec) if history.is_daemon else 0) or state.index.all
@@ -60,7 +61,7 @@ class Obstacles:
             lines.append(
                 f"{count(len(rest), 'more group')}: {some(dict.fromkeys(m for g in rest for m in g.failures))}"
             )
-        return (*lines, *said_of(self._life))
+        return (*lines, *said_of(self._history))
 
     def _distance(self, group: Group) -> int:
         """How far the change that would let it run here is from what its author and the nodes' owner meant.
@@ -68,7 +69,7 @@ class Obstacles:
         Nodes that it asks for and is welcome on come first, even if they are full or down just now. Nodes
         that are set aside for others come next. Giving up what it asks for comes last.
         """
-        state, pod = self._state, self._life.pod
+        state = self._state
         costs = [100] * len(group.having(*SELECTING)) + [50] * len(group.having("volume", "pod-affinity"))
         costs += [60 for m in group.having("resource") if lacks_device(state, group.nodes, str(m.what))]
         if group.having("resource", "host-port", "pod-anti-affinity", "spread"):
@@ -76,12 +77,16 @@ class Obstacles:
         if any(state.taints.is_transient(taint) for taint in group.taints):
             costs.append(5)
         lasting = [taint for taint in group.taints if not state.taints.is_transient(taint)]
-        return sum(costs) + sum(_taint_cost(state, pod, taint, group.nodes) for taint in lasting)
+        return sum(costs) + sum(_taint_cost(state, self._history, taint, group.nodes) for taint in lasting)
 
 
-def _taint_cost(state: Simulation, pod: Pod, taint: Taint, nodes: NodeSet) -> int:
+def _taint_cost(state: Simulation, history: PodHistory, taint: Taint, nodes: NodeSet) -> int:
+    pod, workload = history.pod, history.workload
     if miss := near_miss(state, pod.spec.tolerations, taint):
         return 3 if miss.slip else 15
+    if taint in LOCKS and workload and (workload.ref in state.roles or is_required(workload, [taint])):
+        # A lock is not meant for system pods.
+        return 10
     kind = state.taints.class_of(taint)
     if kind is TaintClass.DEDICATED:
         return 6 if _half_tolerated(state, pod, taint, nodes) else 20

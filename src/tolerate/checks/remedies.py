@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from tolerate.checks.near_misses import near_miss
 from tolerate.cluster.owners import owner_of
 from tolerate.cluster.taints import toleration_for
@@ -50,13 +52,13 @@ def tolerate(state: Simulation, workload: Workload, taints: Collection[Taint], c
         # `fix` refuses these for anything but a DaemonSet.
         return Remedy("tolerate", ref, text)
     flags = state.change.flags if set(taints) <= set(state.change.taints) else ()
-    return Remedy("tolerate", ref, text, _fix_command(ref, taints, flags))
+    return Remedy("tolerate", ref, text, _fix_command(ref, taints, flags), tuple(taints))
 
 
 def tolerate_remedy(ref: str, taints: Iterable[Taint]) -> Remedy:
     """The short form, for a forecast."""
     barring = [taint for taint in taints if taint.effect != PREFER_NO_SCHEDULE]
-    return Remedy("tolerate", ref, f"Tolerate {some(barring)}.", _fix_command(ref, barring))
+    return Remedy("tolerate", ref, f"Tolerate {some(barring)}.", _fix_command(ref, barring), tuple(barring))
 
 
 def _fix_command(ref: str, taints: Iterable[Taint], flags: tuple[str, ...] = ()) -> str:
@@ -113,7 +115,7 @@ def remedy_for(after: Simulation, impact: WorkloadImpact) -> Remedy:
     if impact.pool_taints_to_tolerate and not any(map(after.taints.is_transient, impact.pool_taints_to_tolerate)):
         remedy = tolerate_remedy(ref, impact.pool_taints_to_tolerate)
         text = f"Give it an untainted pool; tolerate {some(impact.pool_taints_to_tolerate)} only if it belongs there."
-        return remedy if impact.role else Remedy("add-nodes", ref, text, remedy.command)
+        return remedy if impact.role else replace(remedy, action="add-nodes", text=text)
     if impact.loops and (impact.role is None or not change.taints):
         return Remedy("narrow-toleration", ref, "Remove or narrow its timed toleration, or make it permanent.")
     if (change.removed or change.added) and not (
@@ -124,7 +126,7 @@ def remedy_for(after: Simulation, impact: WorkloadImpact) -> Remedy:
         return Remedy("add-nodes", ref, "Give it other nodes: this taint marks a node as unfit for pods.")
     remedy = tolerate_remedy(ref, change.taints)
     text = "Give it other nodes; tolerate the taint only if it belongs on these."
-    return remedy if impact.role else Remedy("add-nodes", ref, text, remedy.command)
+    return remedy if impact.role else replace(remedy, action="add-nodes", text=text)
 
 
 def _for_pools(after: Simulation, impact: WorkloadImpact, ref: str) -> Remedy:

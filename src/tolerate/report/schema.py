@@ -7,11 +7,10 @@ import msgspec
 
 from tolerate.plan.placement import SpreadReport
 from tolerate.results.coverage import CoverageReport
-from tolerate.results.exports import ExportReport
 from tolerate.results.findings import Diagnosis, Report, WhyReport
 from tolerate.results.fleet import FleetReport
 from tolerate.results.impacts import CheckReport
-from tolerate.results.plans import ChangeReport
+from tolerate.results.plans import ChangeReport, ExportReport
 from tolerate.results.verification import VerifyReport
 
 REPORTS: dict[str, tuple[type[Report], ...]] = {

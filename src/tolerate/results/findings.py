@@ -1,11 +1,12 @@
 """What every report is made of. These types are the JSON contract."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
 from tolerate.kube.base import Ref
+from tolerate.kube.taints import Taint
 
 Severity = Literal["error", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
@@ -30,6 +31,8 @@ class Remedy(Value, frozen=True):
     target: str
     text: str
     command: str | None = None
+    # The taints that `command` adds a toleration for.
+    taints: tuple[Taint, ...] = ()
 
 
 class Finding(Value, frozen=True, kw_only=True):
@@ -43,6 +46,8 @@ class Finding(Value, frozen=True, kw_only=True):
 
 class Report(Value, frozen=True, kw_only=True):
     version: int = 1
+    # The cluster or the files that it is about.
+    source: str = ""
     unseen: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     next_command: str | None = None
@@ -51,6 +56,10 @@ class Report(Value, frozen=True, kw_only=True):
     def failed(self) -> bool:
         """Whether something went wrong that is not a finding."""
         return False
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `-o json` prints."""
+        return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])
 
     def exit_code(self, fail_on: str = "error") -> int:
         failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on in SEVERITIES else ()
