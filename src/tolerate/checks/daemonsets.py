@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from tolerate.checks.near_misses import NEAR_MISSES, near_miss
 from tolerate.checks.registry import On, cause, check
 from tolerate.checks.remedies import fix_first, tolerate, tolerate_remedy
