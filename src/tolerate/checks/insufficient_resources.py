@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import islice
 
 from tolerate.checks.obstacles import SELECTING, Obstacles, label_agents
-from tolerate.checks.remedies import fix_first
+from tolerate.checks.remedies import ADVICE, fix_first
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.nodes import Node
 from tolerate.kube.selectors import Requirement
@@ -18,16 +18,6 @@ from tolerate.scheduler.nodeindex import NodeSet, positions, union
 from tolerate.scheduler.resources import host_ports, spell_amount
 from tolerate.scheduler.scheduler import FilterFailure
 from tolerate.simulate.simulation import Simulation
-
-_CHANGES = {
-    "host-port": "free host port {}, or add a node",
-    "pod-affinity": "run the pod that its podAffinity asks for, or relax that",
-    "pod-anti-affinity": "add a node in another {} domain, run fewer replicas, or make the podAntiAffinity preferred",
-    "spread": (
-        "add room in the emptiest {} domain, or relax its topologySpreadConstraints "
-        "(tainted nodes count as domains unless nodeTaintsPolicy is Honor)"
-    ),
-}
 
 
 def no_room(state: Simulation, history: PodHistory, obstacles: Obstacles) -> Steps:
@@ -52,7 +42,7 @@ def no_room(state: Simulation, history: PodHistory, obstacles: Obstacles) -> Ste
 
 def _change(state: Simulation, history: PodHistory, failure: FilterFailure, nodes: NodeSet) -> str:
     if failure.rule != "resource":
-        return _CHANGES[failure.rule].format(failure.what)
+        return ADVICE.no_room[failure.rule].format(failure.what)
     resource, capacity = str(failure.what), state.scheduler.capacity
     if resource == "pods":
         first = "move a pod away" if history.is_daemon else "add a node"

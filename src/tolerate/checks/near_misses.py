@@ -7,20 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tolerate.kube.taints import NO_EXECUTE, Taint, Toleration, Tolerations
+from tolerate.platforms.catalogue import RENAMED_KEYS
 from tolerate.scheduler.matching import first_match, matches
 from tolerate.simulate.simulation import Simulation
-
-_RENAMED = {
-    frozenset(pair)
-    for pair in (
-        ("node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"),
-        ("node-role.kubernetes.io/master", "node-role.kubernetes.io/controlplane"),
-        ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/controlplane"),
-        ("node.alpha.kubernetes.io/notReady", "node.kubernetes.io/not-ready"),
-        ("node.alpha.kubernetes.io/unreachable", "node.kubernetes.io/unreachable"),
-    )
-}
-
 
 _SLIPS = ("wrong-effect", "wrong-value", "wrong-case", "no-value", "misspelt-key", "retired-key", "shadowed")
 NEAR_MISSES = tuple(f"toleration-{slip}" for slip in _SLIPS)
@@ -55,7 +44,7 @@ def _shadowed(tolerations: Tolerations, match: Toleration, taint: Taint) -> Near
 
 
 def _renamed(toleration: Toleration, taint: Taint) -> NearMiss | None:
-    if frozenset((toleration.key, taint.key)) not in _RENAMED:
+    if frozenset((toleration.key, taint.key)) not in RENAMED_KEYS:
         return None
     text = f"it tolerates {toleration.key}, but these nodes use the key {taint.key} for the same thing"
     return NearMiss(code="toleration-retired-key", text=text, slip=False, renamed=True)

@@ -10,7 +10,7 @@ from tolerate.checks.insufficient_resources import missing_device, no_room
 from tolerate.checks.near_misses import NEAR_MISSES, near_miss
 from tolerate.checks.obstacles import SELECTING, Group, Obstacles, label_agents, said_of
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import fix_first, kubectl, may_tolerate, tolerate
+from tolerate.checks.remedies import ADVICE, fix_first, kubectl, may_tolerate, tolerate
 from tolerate.checks.volumes import out_of_reach
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.nodes import Node
@@ -22,13 +22,6 @@ from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import first_match
 from tolerate.simulate.simulation import Simulation
-
-_INSTEAD = {
-    TaintClass.HARDWARE: "Add a general pool: these nodes are kept for pods that use their hardware.",
-    TaintClass.CONTROL_PLANE: "Add worker nodes. If the cluster is meant to have none, remove the taint.",
-    TaintClass.SYSTEM: "Add a pool for applications: these nodes are kept for system add-ons.",
-    TaintClass.FOREIGN: "Add ordinary nodes: these run another system or architecture, or no ordinary pods at all.",
-}
 
 
 @cause("pending-not-considered", about=About.UNBOUND, rank=20)
@@ -222,7 +215,7 @@ def _remedy(state: Simulation, history: PodHistory, workload: Workload, taints: 
         return Remedy("recreate-pod", history.subject, text, kubectl("delete", history.pod.ref))
     for taint in taints:
         if not state.taints.is_transient(taint) and not may_tolerate(state, workload, history.pod.spec, taint):
-            return Remedy("add-nodes", history.owner, _INSTEAD[state.taints.class_of(taint)])
+            return Remedy("add-nodes", history.owner, ADVICE.instead_of_tolerating[state.taints.class_of(taint)])
     remedy = tolerate(state, workload, taints)
     tied = (
         history.pod.spec.pod_affinity

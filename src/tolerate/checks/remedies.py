@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from importlib.resources import files
 
 from tolerate.checks.near_misses import near_miss
 from tolerate.cluster.owners import owner_of
@@ -13,7 +14,7 @@ from tolerate.kube.taints import PREFER_NO_SCHEDULE, Taint
 from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms import roles
-from tolerate.platforms.catalogue import TaintClass
+from tolerate.platforms.catalogue import Entry, TaintClass, read_data
 from tolerate.platforms.pools import LAUNCHER, avoids_node_pools
 from tolerate.results.commands import Operand, command, option
 from tolerate.results.findings import Action, Remedy
@@ -24,18 +25,15 @@ from tolerate.simulate.change import NodeChange
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation
 
-# For a workload that a change of pools strands, by the rule that keeps it off the nodes that are left.
-_BY_RULE: dict[Rule, tuple[Action, str]] = {
-    "node-selector": ("change-selector", "Change its node selector, {}, or give a new pool that label."),
-    "node-affinity": ("change-selector", "Change its node affinity, {}, or give a new pool such labels."),
-    "node-name": ("change-selector", "Take the nodeName {} out of its template."),
-    "deleted-claim": ("review", "Its claim {} goes with its last pod. Save the data, and make a new claim."),
-    "volume": ("add-nodes", "Let a pool launch in the zone of its claim {}: a volume cannot move."),
-    "pod-affinity": ("add-nodes", "Give the pods that it must run beside a place first, in the same {}."),
-    "pod-anti-affinity": ("add-nodes", "Give it nodes with more values of {}, or make its anti-affinity preferred."),
-    "spread": ("add-nodes", "Give it nodes with each value of {}, or make its spread ScheduleAnyway."),
-    "resource": ("add-nodes", "Give it nodes with enough {}."),
-}
+
+class _Advice(Entry, frozen=True):
+    no_room: dict[Rule, str]
+    instead_of_tolerating: dict[TaintClass, str]
+    stranded: dict[Rule, tuple[Action, str]]
+    creation_refused: dict[str, str]
+
+
+ADVICE = read_data(files(__package__) / "advice.toml", _Advice)
 
 
 def tolerate(state: Simulation, workload: Workload, taints: Collection[Taint], condition: str = "") -> Remedy:
@@ -135,7 +133,7 @@ def _for_pools(after: Simulation, impact: WorkloadImpact, ref: str) -> Remedy:
     # What keeps it off the new pools matters more than what keeps it off the nodes that stay.
     ranked = sorted(impact.failures.items(), key=lambda item: (not item[1] & after.index.elastic, -item[1].bit_count()))
     for failure, _ in ranked:
-        if failure.rule in _BY_RULE:
-            action, text = _BY_RULE[failure.rule]
+        if failure.rule in ADVICE.stranded:
+            action, text = ADVICE.stranded[failure.rule]
             return Remedy(action, ref, text.format(failure.what))
     return Remedy("add-nodes", ref, "Keep or add nodes that suit it before the old ones go.")

@@ -1,7 +1,7 @@
 """A workload with fewer pods than it should have, so that there is no pod to ask about."""
 
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import kubectl
+from tolerate.checks.remedies import ADVICE, kubectl
 from tolerate.checks.webhooks import webhook_refusals
 from tolerate.cluster.events import LONG_AGO, latest
 from tolerate.kube.base import condition
@@ -13,18 +13,6 @@ from tolerate.kube.workloads import Workload
 from tolerate.results.findings import Diagnosis, Remedy, Steps
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.simulate.simulation import Simulation
-
-# By a word of the API server's refusal.
-_ADVICE = {
-    "whitelist": (
-        "Allow its tolerations in the namespace's scheduler.alpha.kubernetes.io/tolerationsWhitelist, or drop them."
-    ),
-    "insufficient quota to match these scopes": (
-        "Give the namespace a ResourceQuota whose scope covers its PriorityClass, or use another class."
-    ),
-    "quota": "Raise the namespace's ResourceQuota, or set requests and limits that fit it.",
-    "violates PodSecurity": "Meet that Pod Security level, or change the namespace's pod-security enforce label.",
-}
 
 
 @cause(
@@ -76,7 +64,8 @@ def not_created(state: Simulation, workload: Workload) -> Steps:
     if by_webhooks := list(webhook_refusals(state, workload, said, evidence)):
         yield from by_webhooks
     elif said:
-        text = next((advice for word, advice in _ADVICE.items() if word in said), "Correct what the message names.")
+        known = (advice for words, advice in ADVICE.creation_refused.items() if words in said)
+        text = next(known, "Correct what the message names.")
         yield Diagnosis(
             code="creation-refused",
             severity="error",

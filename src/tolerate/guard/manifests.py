@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from importlib.resources import files
+from string import Template
 from typing import Any, NamedTuple
 
 import msgspec
+import yaml
 
 from tolerate.cluster.taints import toleration_for
-from tolerate.guard.alerts import ALERTS
 from tolerate.guard.api_server import ApiServer
 from tolerate.guard.events import COMPONENT
 from tolerate.guard.scope import HOME, Orders
@@ -16,7 +18,6 @@ from tolerate.kube.base import Object
 from tolerate.kube.controllers import CONTROLLERS, ControllerRevision, Job
 from tolerate.kube.events import Event
 from tolerate.kube.kinds import FIX_KINDS
-from tolerate.kube.labels import OS
 from tolerate.kube.pods import Pod
 from tolerate.platforms.locks import argument
 
@@ -25,11 +26,6 @@ Manifest = dict[str, Any]
 _RBAC = "rbac.authorization.k8s.io"
 _REPAIR = f"{COMPONENT}-repair"
 _LABELS = {"app.kubernetes.io/name": COMPONENT}
-# A node carries these while its pod network is down.
-_NETWORK_TOLERATIONS = [
-    {"key": f"node.kubernetes.io/{condition}", "operator": "Exists", "effect": "NoSchedule"}
-    for condition in ("not-ready", "network-unavailable")
-]
 
 
 class PodOptions(NamedTuple):
@@ -57,12 +53,14 @@ def manifests(orders: Orders, options: PodOptions) -> list[Manifest]:
 
 def monitoring_manifests() -> list[Manifest]:
     """For the Prometheus Operator."""
-    version = "monitoring.coreos.com/v1"
-    scraping = {"selector": {"matchLabels": _LABELS}, "podMetricsEndpoints": [{"port": "metrics"}]}
-    return [
-        _object(version, "PodMonitor", COMPONENT, HOME, spec=scraping),
-        _object(version, "PrometheusRule", COMPONENT, HOME, spec={"groups": [{"name": COMPONENT, "rules": ALERTS}]}),
-    ]
+    specs = _fixed_parts()["monitoring"]
+    return [_object("monitoring.coreos.com/v1", kind, COMPONENT, HOME, spec=spec) for kind, spec in specs.items()]
+
+
+def _fixed_parts() -> Any:
+    template = Template((files(__package__) / "manifests.yaml").read_text("utf-8"))
+    # Prometheus' own variables, such as $value, stay as they are.
+    return yaml.safe_load(template.safe_substitute(name=COMPONENT, namespace=HOME, port=PORT))
 
 
 def _object(version: str, kind: str, name: str, namespace: str | None = None, **fields: Any) -> Manifest:
@@ -104,40 +102,11 @@ def _arguments(orders: Orders, api_server: ApiServer | None) -> list[str]:
 
 
 def _deployment(orders: Orders, options: PodOptions) -> Manifest:
-    container = {
-        "name": "guard",
-        "image": options.image,
-        "args": _arguments(orders, options.api_server),
-        "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
-        "ports": [{"name": "metrics", "containerPort": PORT}],
-        "livenessProbe": {"httpGet": {"path": "/healthz", "port": "metrics"}, "timeoutSeconds": 5},
-        "readinessProbe": {"httpGet": {"path": "/readyz", "port": "metrics"}, "timeoutSeconds": 5},
-        # No limit: memory grows with the cluster, and a guard that is killed for it guards nothing.
-        "resources": {"requests": {"cpu": "50m", "memory": "192Mi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": True,
-        },
-        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
-    }
+    fixed = _fixed_parts()
     tolerations = [msgspec.to_builtins(toleration_for(taint)) for taint in orders.taints]
-    pod = {
-        "serviceAccountName": COMPONENT,
-        "priorityClassName": "system-cluster-critical",
-        # It must start while cluster DNS and the pod network are down, since it may have to repair them.
-        "dnsPolicy": "Default",
-        "hostNetwork": options.host_network,
-        "nodeSelector": {OS: "linux"},
-        "tolerations": tolerations + _NETWORK_TOLERATIONS if options.host_network else tolerations,
-        "securityContext": {"runAsNonRoot": True, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
-        # Time to finish a change in place.
-        "terminationGracePeriodSeconds": 60,
-        "containers": [container],
-        "volumes": [{"name": "tmp", "emptyDir": {}}],
-    }
-    template = {"metadata": {"labels": _LABELS}, "spec": pod}
-    # The old pod holds its node's port, and the new one may have no other node.
-    strategy = {"rollingUpdate": {"maxUnavailable": 1}}
-    spec = {"replicas": 1, "strategy": strategy, "selector": {"matchLabels": _LABELS}, "template": template}
-    return _object("apps/v1", "Deployment", COMPONENT, HOME, spec=spec)
+    if options.host_network:
+        tolerations += fixed["networkTolerations"]
+    pod = fixed["deployment"]["template"]["spec"]
+    pod.update(hostNetwork=options.host_network, tolerations=tolerations)
+    pod["containers"][0].update(image=options.image, args=_arguments(orders, options.api_server))
+    return _object("apps/v1", "Deployment", COMPONENT, HOME, spec=fixed["deployment"])

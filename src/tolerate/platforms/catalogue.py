@@ -6,6 +6,8 @@ from enum import StrEnum
 from fnmatch import translate
 from functools import cache, lru_cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
+from typing import TypeVar
 
 import msgspec
 
@@ -14,6 +16,8 @@ from tolerate.kube.selectors import Requirement
 from tolerate.kube.taints import Taint
 from tolerate.kube.workloads import Workload
 from tolerate.results.record import PodField
+
+E = TypeVar("E", bound="Entry")
 
 
 class TaintClass(StrEnum):
@@ -181,14 +185,20 @@ class Platform(Entry, frozen=True):
     managed_nodes: tuple[NodeLabel, ...] = ()
     serverless: tuple[Serverless, ...] = ()
     taints: tuple[KnownTaint, ...] = ()
+    # Pairs of taint keys that mean the same.
+    renamed_keys: tuple[frozenset[str], ...] = ()
     locks: tuple[Lock, ...] = ()
     owners: tuple[PlatformOwner, ...] = ()
     addons: tuple[AddonPart, ...] = ()
     components: tuple[Component, ...] = ()
 
 
+def read_data(file: Traversable, shape: type[E]) -> E:
+    return msgspec.convert(tomllib.loads(file.read_text("utf-8")), shape)
+
+
 PLATFORMS = tuple(
-    msgspec.convert(tomllib.loads(file.read_text("utf-8")), Platform)
+    read_data(file, Platform)
     for file in sorted((files(__package__) / "data").iterdir(), key=lambda file: file.name)
     if file.name.endswith(".toml")
 )
@@ -197,6 +207,7 @@ DISCOVERED_LABELS = tuple(prefix for platform in PLATFORMS for prefix in platfor
 DEVICE_LABELS = tuple(label for platform in PLATFORMS for label in platform.device_labels)
 CREDENTIAL_ADDRESSES = tuple(address for platform in PLATFORMS for address in platform.credential_addresses)
 KEEP_ANNOTATIONS = tuple(key for platform in PLATFORMS for key in platform.keep_annotations)
+RENAMED_KEYS = tuple(pair for platform in PLATFORMS for pair in platform.renamed_keys)
 SERVERLESS = tuple(each for platform in PLATFORMS for each in platform.serverless)
 NOT_VIRTUAL = tuple(label.absent for platform in PLATFORMS for label in platform.virtual_nodes)
 NOT_MANAGED = (*NOT_VIRTUAL, *(label.absent for platform in PLATFORMS for label in platform.managed_nodes))

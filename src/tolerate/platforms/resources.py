@@ -1,6 +1,5 @@
 """The format of `resources.toml`: which custom resources make pods, and which fields of a pool are known."""
 
-import tomllib
 from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
@@ -11,7 +10,7 @@ from tolerate.kube.base import Ref
 from tolerate.kube.taints import Tolerations
 from tolerate.kube.unreadable import CustomPods, unknown_fields
 from tolerate.kube.workloads import Workload
-from tolerate.platforms.catalogue import Entry, matches_any
+from tolerate.platforms.catalogue import Entry, matches_any, read_data
 
 
 class Pods(Entry, frozen=True):
@@ -54,7 +53,7 @@ class _Known(Entry, frozen=True):
     pool_fields: dict[str, dict[str, frozenset[str]]]
 
 
-_KNOWN = msgspec.convert(tomllib.loads((files(__package__) / "resources.toml").read_text("utf-8")), _Known)
+_KNOWN = read_data(files(__package__) / "resources.toml", _Known)
 
 
 def pod_maker(group: str, kind: str, spec: Any) -> Resource | None:

@@ -4,8 +4,10 @@ import json
 import secrets
 import socket
 import time
+import tomllib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 
 import urllib3
@@ -19,68 +21,7 @@ from tolerate.sandbox.processes import Flags, Processes
 _START_SECONDS = 120
 # A controller creates it, so it shows that the controllers are at work.
 _DEFAULT_ACCOUNT = "/api/v1/namespaces/default/serviceaccounts/default"
-# etcd has no login, so it listens on sockets in the private folder. It wants them named like host:port.
-_ETCD_SOCKET = "etcd:1"
-_ETCD: Flags = {
-    "data-dir": "etcd",
-    "listen-client-urls": f"unix://{_ETCD_SOCKET}",
-    "advertise-client-urls": f"unix://{_ETCD_SOCKET}",
-    "listen-peer-urls": "unix://etcd:2",
-    "initial-advertise-peer-urls": "unix://127.0.0.1:2",
-    "initial-cluster": "default=unix://127.0.0.1:2",
-    "unsafe-no-fsync": True,
-    "heartbeat-interval": 10,
-    "election-timeout": 50,
-    "max-txn-ops": 1_000_000,
-}
-_API_SERVER: Flags = {
-    "etcd-servers": f"unix://{_ETCD_SOCKET}",
-    "bind-address": "127.0.0.1",
-    "advertise-address": "127.0.0.1",
-    "permit-port-sharing": True,
-    "tls-cert-file": "server.crt",
-    "tls-private-key-file": "server.key",
-    "token-auth-file": "tokens.csv",
-    "authorization-mode": "RBAC",
-    "service-account-issuer": "https://kubernetes.default.svc",
-    "service-account-key-file": "server.key",
-    "service-account-signing-key-file": "server.key",
-    "service-cluster-ip-range": "10.96.0.0/16",
-    "endpoint-reconciler-type": "none",
-    "allow-privileged": True,
-    "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
-    "audit-policy-file": "audit-policy.json",
-    "audit-log-path": "audit.log",
-    # Webhooks and aggregated APIs are reached by endpoint, never by cluster IP, and pods have no address.
-    "enable-aggregator-routing": True,
-    # No node has an address of this type, so exec and logs fail without dialling anything.
-    "kubelet-preferred-address-types": "None",
-}
-_CLIENT: Flags = {
-    "kubeconfig": "sandbox.kubeconfig",
-    "leader-elect": False,
-    "secure-port": 0,
-    "kube-api-qps": 2000,
-    "kube-api-burst": 4000,
-}
-_CONTROLLER_MANAGER: Flags = {
-    **_CLIENT,
-    # No node sends heartbeats.
-    "node-monitor-grace-period": "1000h",
-    "node-startup-grace-period": "1000h",
-    "flex-volume-plugin-dir": "volume-plugins",
-    "pvclaimbinder-sync-period": "1s",
-}
-# What the user's kubeconfig writes is logged; what the sandbox does by itself is not.
-_AUDIT_POLICY = {
-    "apiVersion": "audit.k8s.io/v1",
-    "kind": "Policy",
-    "omitStages": ["RequestReceived"],
-    "rules": [
-        {"level": "None", "users": ["sandbox", "system:apiserver"]},
-        {"level": "Request", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
-    ],
-}
+_SETTINGS = tomllib.loads((files(__package__) / "control_plane.toml").read_text("utf-8"))
 
 
 class ControlPlane:
@@ -96,8 +37,8 @@ class ControlPlane:
             folder = self.processes.folder
             self.kubeconfig = folder / "admin.kubeconfig"
             self.audit_log = folder / "audit.log"
-            self.etcd_socket = folder / _ETCD_SOCKET
-            self.processes.start(self.programs / "etcd", _ETCD)
+            self.etcd_socket = folder / _SETTINGS["etcd"]["listen-client-urls"].removeprefix("unix://")
+            self.processes.start(self.programs / "etcd", _SETTINGS["etcd"])
             token = self._write_settings(folder)
             with urllib3.HTTPSConnectionPool(
                 "127.0.0.1",
@@ -126,13 +67,13 @@ class ControlPlane:
         # The node lifecycle controller rewrites taints, but before 1.33 eviction needs its pod index.
         if self.minor >= 33:
             controllers += ",-nodelifecycle"
-        flags = {**_CONTROLLER_MANAGER, "controllers": controllers}
+        flags = {**_SETTINGS["client"], **_SETTINGS["controller-manager"], "controllers": controllers}
         self.processes.start(self.programs / "kube-controller-manager", flags)
-        self.processes.start(self.programs / "kube-scheduler", _CLIENT)
+        self.processes.start(self.programs / "kube-scheduler", _SETTINGS["client"])
         self._wait_for(_DEFAULT_ACCOUNT)
 
     def _start_api_server(self) -> None:
-        flags = {**_API_SERVER, "secure-port": self._port, **self._extra_flags}
+        flags = {**_SETTINGS["api-server"], "secure-port": self._port, **self._extra_flags}
         self.processes.start(self.programs / "kube-apiserver", flags)
         self._wait_for("/readyz")
 
@@ -149,7 +90,7 @@ class ControlPlane:
     def _write_settings(self, folder: Path) -> str:
         """Write what the servers and kubectl read, and return the sandbox's own token."""
         write_certificate(folder / "server.crt", folder / "server.key")
-        (folder / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
+        (folder / "audit-policy.json").write_text(json.dumps(_SETTINGS["audit-policy"]))
         tokens = {user: secrets.token_hex() for user in ("admin", "sandbox")}
         lines = [f"{token},{user},{user},system:masters\n" for user, token in tokens.items()]
         (folder / "tokens.csv").write_text("".join(lines))
