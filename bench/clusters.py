@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 
 from tests.support import objects as o
-from tolerate.sandbox.sample import sample
+from tolerate.sandbox.box import sample
 
 POOLS = ("general", "memory", "compute")
 ZONES = ("us-west-2a", "us-west-2b", "us-west-2c")

@@ -16,7 +16,7 @@ from tests.support.cluster import Cluster
 from tests.support.offline import THE_NINE
 from tolerate.kube.kinds import IMPACT_KINDS
 from tolerate.sandbox import Sandbox, binaries
-from tolerate.sandbox.sample import sample
+from tolerate.sandbox.box import sample
 
 _FIRST = json.dumps([{"op": "add", "path": "/spec/tolerations/0", "value": o.LOCK_TOLERATION}])
 

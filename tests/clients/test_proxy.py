@@ -19,7 +19,7 @@ from tests.support.cluster import wait_until
 from tolerate.clients.proxy import Connection, connect
 from tolerate.kube.errors import NoAnswerError
 from tolerate.sandbox import binaries
-from tolerate.sandbox.certificate import write_certificate
+from tolerate.sandbox.control_plane import write_certificate
 
 # Like a command in the middle of a change, it goes on after a signal. It makes a request for each SIGUSR1.
 CLIENT = """

@@ -3,10 +3,9 @@
 import pytest
 from urllib3.util import parse_url
 
-from tolerate.clients.registry.addresses import api_root, is_loopback, onward, origin, proxy_for
 from tolerate.clients.registry.challenges import parse_challenges
-from tolerate.clients.registry.ecr import ecr_region
-from tolerate.clients.registry.errors import UnknownError
+from tolerate.clients.registry.keychain import ecr_region
+from tolerate.clients.registry.transport import UnknownError, api_root, is_loopback, onward, origin, proxy_for
 from tolerate.results.images import normalised, parse_image
 
 DIGEST = "sha256:" + "a" * 64

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.registry import LOGIN, PASSWORD, USER
 from tolerate.clients.registry import inspect_images
-from tolerate.clients.registry.cache import TAG_SECONDS
+from tolerate.clients.registry.inspection import TAG_SECONDS
 from tolerate.results.images import Platforms
 
 AMD, ARM = "linux/amd64", "linux/arm64"

@@ -7,7 +7,7 @@ from tests.support.objects import LOCK_TOLERATION, daemonset, deployment, node, 
 from tolerate.clients.kube import ApiError
 from tolerate.clients.proxy import connect
 from tolerate.kube.errors import TolerateError
-from tolerate.sandbox.sample import compute_nodes, sample
+from tolerate.sandbox.box import compute_nodes, sample
 
 
 def phases(cluster, ref=None):

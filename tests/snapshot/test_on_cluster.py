@@ -4,7 +4,7 @@ import json
 
 from tests.support import objects as o
 from tolerate.platforms.kinds import ALL_KINDS
-from tolerate.sandbox.sample import compute_nodes, sample
+from tolerate.sandbox.box import compute_nodes, sample
 
 
 def answers(tolerate, command, saved, *flags):

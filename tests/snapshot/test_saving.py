@@ -14,7 +14,7 @@ import pytest
 from tests.support import objects as o
 from tests.support.asking import ask
 from tolerate.kube.errors import InputError
-from tolerate.sources.saving import save
+from tolerate.sources.saved import save
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_a_write_that_fails_halfway_leaves_the_old_snapshot(tolerate, source, wh
 def test_a_kill_halfway_leaves_the_old_snapshot_and_nothing_that_is_read(whole, target):
     target.write_text(whole)
     script = (
-        "import os, pathlib, sys; from tolerate.sources.saving import save;"
+        "import os, pathlib, sys; from tolerate.sources.saved import save;"
         "save(pathlib.Path(sys.argv[1]), (b'{' * 10**5 if n else os.kill(os.getpid(), 9) for n in (1, 0)))"
     )
     assert subprocess.run([sys.executable, "-c", script, target]).returncode == -signal.SIGKILL

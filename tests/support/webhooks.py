@@ -6,7 +6,7 @@ import ssl
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support import objects as o
-from tolerate.sandbox.certificate import write_certificate
+from tolerate.sandbox.control_plane import write_certificate
 
 
 class _Review(BaseHTTPRequestHandler):

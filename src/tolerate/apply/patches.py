@@ -3,8 +3,7 @@
 from typing import Any
 
 from tolerate.kube.base import FIELD_MANAGER, RECORD_ANNOTATION
-from tolerate.kube.controllers import REVISION_LABEL, Controller
-from tolerate.kube.labels import TEMPLATE_HASH
+from tolerate.kube.controllers import REVISION_LABEL, TEMPLATE_HASH, Controller
 from tolerate.kube.pods import Pod
 from tolerate.kube.taints import Tolerations
 from tolerate.results.plans import Edit

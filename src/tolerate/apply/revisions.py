@@ -14,9 +14,16 @@ from tolerate.apply.live import Live
 from tolerate.apply.patches import Patch
 from tolerate.cluster.taints import tolerating, without
 from tolerate.kube.base import Object
-from tolerate.kube.controllers import REVISION_LABEL, Controller, ControllerRevision, DaemonSet, Deployment, ReplicaSet
+from tolerate.kube.controllers import (
+    REVISION_LABEL,
+    TEMPLATE_HASH,
+    Controller,
+    ControllerRevision,
+    DaemonSet,
+    Deployment,
+    ReplicaSet,
+)
 from tolerate.kube.errors import TolerateError
-from tolerate.kube.labels import TEMPLATE_HASH
 from tolerate.kube.pods import Pod
 from tolerate.kube.taints import Taint, Toleration, Tolerations
 from tolerate.kube.workloads import Workload

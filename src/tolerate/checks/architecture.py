@@ -9,8 +9,7 @@ from tolerate.checks.registry import About, On, cause, check
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.base import Ref
-from tolerate.kube.labels import ARCH, OS
-from tolerate.kube.nodes import Node
+from tolerate.kube.nodes import ARCH, OS, Node
 from tolerate.kube.pods import Container, Pod, PodSpec
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tolerate.checks.registry import On, check
-from tolerate.kube.budgets import BudgetSpec, PodDisruptionBudget
+from tolerate.kube.controllers import BudgetSpec, PodDisruptionBudget
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count, some
 from tolerate.results.findings import Action, Finding, Remedy
-from tolerate.scheduler.budgets import desired_healthy, lacking_scale
+from tolerate.scheduler.rollouts import desired_healthy, lacking_scale
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation
 
@@ -47,12 +47,13 @@ def _is_drained(after: Simulation, impact: WorkloadImpact, pod: Pod) -> bool:
 def _obstacle(spec: BudgetSpec, covered: Members, drained: Members) -> Obstacle | None:
     """Mirrors the eviction API's use of the budget's status."""
     impacts = {impact for impact, _ in covered}
+    workloads = {impact.workload for impact in impacts}
     ready = sum(pod.ready for _, pod in covered)
     ready_drained = sum(pod.ready for _, pod in drained)
-    if ready_drained and (unscalable := lacking_scale(spec, [impact.workload for impact in impacts])):
+    if ready_drained and (unscalable := lacking_scale(spec, workloads)):
         cause = f"it is relative to a number of replicas, which {some(unscalable)} lacks, so it allows no eviction"
         return Obstacle(cause, "Give it a whole number as minAvailable, or delete it for the drain.")
-    needed = _needed(spec, covered)
+    needed = desired_healthy(spec, workloads)
     needs = f"it needs {count(needed, 'ready pod')}"
     if (ready <= needed and ready_drained) or (ready < needed and spec.unhealthy_pod_eviction_policy != "AlwaysAllow"):
         advice = "Add a replica" if ready == len(covered) else "Repair the pods that are not ready"
@@ -65,10 +66,6 @@ def _obstacle(spec: BudgetSpec, covered: Members, drained: Members) -> Obstacle 
         advice = "Give the replacements a place first. Loosening the budget would only let the outage happen."
         return Obstacle(f"{needs}, and {ready - lost or 'none'} will have a place", advice, "add-nodes")
     return None
-
-
-def _needed(spec: BudgetSpec, covered: Members) -> int:
-    return desired_healthy(spec, {impact.workload for impact, _ in covered})
 
 
 def _finding(budget: PodDisruptionBudget, drained: Members, obstacle: Obstacle) -> Finding:

@@ -8,8 +8,7 @@ from tolerate.checks.registry import check
 from tolerate.cluster.roles import Roles
 from tolerate.kube.base import Ref
 from tolerate.kube.controllers import Deployment, ReplicaSet, StatefulSet
-from tolerate.kube.labels import HOSTNAME
-from tolerate.kube.nodes import Node
+from tolerate.kube.nodes import HOSTNAME, Node
 from tolerate.kube.pods import Affinity, Pod, PodAffinity, PodAffinityTerm
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import count
@@ -17,8 +16,8 @@ from tolerate.kube.workloads import Workload
 from tolerate.results.commands import Operand, command, option
 from tolerate.results.findings import Finding, Remedy
 from tolerate.scheduler.admission import new_pod
+from tolerate.scheduler.matching import selects
 from tolerate.scheduler.nodeindex import NodeIndex
-from tolerate.scheduler.selecting import selects
 from tolerate.scheduler.topology import Peers, Topology
 from tolerate.simulate.simulation import Simulation
 

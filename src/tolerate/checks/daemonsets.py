@@ -8,8 +8,7 @@ from tolerate.checks.registry import On, cause, check
 from tolerate.checks.remedies import fix_first, tolerate, tolerate_remedy
 from tolerate.cluster.state import Barrier, Barriers, ClusterState, within
 from tolerate.kube.controllers import ControllerRevision
-from tolerate.kube.labels import OS
-from tolerate.kube.nodes import Node
+from tolerate.kube.nodes import OS, Node
 from tolerate.kube.pods import Pod
 from tolerate.kube.selectors import Requirement
 from tolerate.kube.taints import Taint, Tolerations

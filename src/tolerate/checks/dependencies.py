@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tolerate.checks.daemonsets import abandoned
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import fix_first, kubectl
+from tolerate.checks.remedies import describing, fix_first, kubectl
 from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.services import uses_cluster_dns
@@ -69,11 +69,8 @@ def unserved(state: Simulation, history: PodHistory) -> Steps:
                 f"the CSI driver {found[1] or found[2]} is not registered on {history.node_name}."
             ),
             evidence=quote(latest(history.events, *_MOUNT_REASONS)),
-            remedy=Remedy(
-                "install",
-                history.subject,
-                "Install the driver, or read the logs of its pod on that node.",
-                kubectl("describe", history.pod.ref),
+            remedy=describing(
+                "install", history.pod.ref, "Install the driver, or read the logs of its pod on that node."
             ),
         )
 

@@ -9,8 +9,7 @@ from tolerate.checks.daemonsets import abandoned, daemonset_coverage, not_select
 from tolerate.checks.obstacles import label_agents
 from tolerate.checks.registry import About, explain
 from tolerate.cluster.pod_history import PodHistory
-from tolerate.kube.labels import ARCH
-from tolerate.kube.nodes import Node
+from tolerate.kube.nodes import ARCH, Node
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload

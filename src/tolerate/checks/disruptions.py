@@ -4,7 +4,7 @@ import re
 
 from tolerate.checks.node_health import PRESSURES
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import fix_first, kubectl, may_tolerate, tolerate
+from tolerate.checks.remedies import describing, fix_first, may_tolerate, tolerate
 from tolerate.checks.timers import timers_on
 from tolerate.cluster.events import clock, latest, quote, timeline
 from tolerate.cluster.pod_history import Evictor, PodHistory
@@ -205,9 +205,7 @@ def deletion(state: Simulation, history: PodHistory) -> Steps:
             severity="warning",
             subject=history.subject,
             message=f"Its grace period ended at {clock(deadline)}, but its kubelet or a finalizer still holds it.",
-            remedy=Remedy(
-                "review", history.subject, "Check its node and its finalizers.", kubectl("describe", history.pod.ref)
-            ),
+            remedy=describing("review", history.pod.ref, "Check its node and its finalizers."),
         )
         return
     event = latest(history.events, "SuccessfulDelete")

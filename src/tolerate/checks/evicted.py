@@ -33,7 +33,7 @@ def evicted(state: Simulation, history: PodHistory) -> Steps:
     elif timer := _still_there(history):
         alone = len(timers_on(history)) == 1 and history.workload is not None
         yield from _by(state, history, timer, "proven" if history.evicted_by_taint and alone else "inferred")
-    elif stale := list(stale_timer(state, history)):
+    elif stale := list(stale_timer(history)):
         yield from stale
     elif history.evicted_by_taint and (guess := _gone_since(state, history)):
         yield from _by(state, history, guess[0], "inferred", (guess[1],))

@@ -35,7 +35,7 @@ def no_room(state: Simulation, history: PodHistory, obstacles: Obstacles) -> Ste
         severity="error",
         subject=history.subject,
         message=f"Unschedulable on {state.spell(nodes)}: {some(failures)}.",
-        evidence=tuple(_holders(state, history, nodes, failures)),
+        evidence=tuple(_holders(state, nodes, failures)),
         remedy=Remedy("add-nodes", history.owner, text),
     )
 
@@ -63,9 +63,7 @@ def _is_surge(history: PodHistory) -> bool:
     return sum(1 for pod in workload.pods if pod.spec.node_name) >= workload.controller.spec.replicas > 0
 
 
-def _holders(
-    state: Simulation, history: PodHistory, nodes: NodeSet, failures: tuple[FilterFailure, ...]
-) -> Iterator[str]:
+def _holders(state: Simulation, nodes: NodeSet, failures: tuple[FilterFailure, ...]) -> Iterator[str]:
     sample = [state.index.nodes[position].name for position in islice(positions(nodes), 20)]
     pods = [pod for name in sample for pod in state.snapshot.pods_on.get(name, ()) if not pod.finished]
     if leaving := [pod.ref for pod in pods if not pod.active]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from tolerate.checks.registry import About, On, cause, check
-from tolerate.checks.remedies import kubectl, tolerate_remedy
+from tolerate.checks.remedies import describing, tolerate_remedy
 from tolerate.cluster.events import clock, latest, quote, timeline
 from tolerate.kube.base import condition
-from tolerate.kube.budgets import PodDisruptionBudget
+from tolerate.kube.controllers import PodDisruptionBudget
 from tolerate.kube.messages import understood
 from tolerate.kube.nodes import Node
 from tolerate.kube.taints import (
@@ -79,7 +79,7 @@ def _dead(state: Simulation, node: Node) -> Diagnosis:
         subject=str(node.ref),
         message=f"Node {node.name} is {'unreachable: its kubelet stopped reporting' if silent else 'not ready'}.",
         evidence=_states(node, "Ready") + _carries(node, taints),
-        remedy=Remedy("repair-node", str(node.ref), text, kubectl("describe", node.ref)),
+        remedy=describing("repair-node", node.ref, text),
     )
 
 
@@ -230,7 +230,7 @@ def _pressure(state: Simulation, node: Node) -> Steps:
             subject=str(node.ref),
             message=f"Node {node.name} is short of {what}, so it takes no new pods and its kubelet may evict some.",
             evidence=tuple(line for kind in short for line in _states(node, kind)) + _carries(node, taints),
-            remedy=Remedy("repair-node", str(node.ref), text, kubectl("describe", node.ref)),
+            remedy=describing("repair-node", node.ref, text),
         )
 
 
@@ -256,7 +256,7 @@ def _draining(state: Simulation, node: Node) -> Steps:
         message=f"Node {node.name} is {summary}, so it takes no new pods."
         + (" Its drain may be held up." if holds else ""),
         evidence=_carries(node, taints) + holds,
-        remedy=Remedy("review", str(node.ref), text, kubectl("describe", node.ref)),
+        remedy=describing("review", node.ref, text),
     )
 
 

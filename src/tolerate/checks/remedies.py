@@ -65,6 +65,11 @@ def fix_first(subject: str, cause: object) -> Remedy:
     return Remedy("none", subject, f"Fix {cause} first. A toleration here would not help.")
 
 
+def describing(action: Action, ref: Ref, text: str) -> Remedy:
+    """A remedy whose command describes its target."""
+    return Remedy(action, str(ref), text, kubectl("describe", ref))
+
+
 def kubectl(verb: str, ref: Ref, *more: str) -> str:
     target = ref.name if verb in ("logs", "uncordon") else f"{ref.kind.lower()}/{ref.name}"
     return command("kubectl", verb, Operand(target), *(("-n", ref.namespace) if ref.namespace else ()), *more)

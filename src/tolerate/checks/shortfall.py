@@ -1,7 +1,7 @@
 """A workload with fewer pods than it should have, so that there is no pod to ask about."""
 
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import ADVICE, kubectl
+from tolerate.checks.remedies import ADVICE, describing
 from tolerate.checks.webhooks import webhook_refusals
 from tolerate.cluster.events import LONG_AGO, latest
 from tolerate.kube.base import condition
@@ -10,7 +10,7 @@ from tolerate.kube.messages import understood
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
-from tolerate.results.findings import Diagnosis, Remedy, Steps
+from tolerate.results.findings import Diagnosis, Steps
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.simulate.simulation import Simulation
 
@@ -39,12 +39,7 @@ def shortfall(state: Simulation, workload: Workload) -> Steps:
             certainty="inferred",
             subject=str(workload.ref),
             message=f"It lacks {count(missing, 'pod')}, and nothing that was read says why.",
-            remedy=Remedy(
-                "review",
-                str(workload.ref),
-                "Read its Events, and check that kube-controller-manager runs.",
-                kubectl("describe", workload.ref),
-            ),
+            remedy=describing("review", workload.ref, "Read its Events, and check that kube-controller-manager runs."),
         )
 
 
@@ -72,7 +67,7 @@ def not_created(state: Simulation, workload: Workload) -> Steps:
             subject=str(workload.ref),
             message="The API server refuses to create its pods, so there is none for a taint to act on.",
             evidence=evidence,
-            remedy=Remedy("review", str(workload.ref), text, kubectl("describe", workload.ref)),
+            remedy=describing("review", workload.ref, text),
         )
 
 

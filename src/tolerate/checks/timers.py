@@ -151,7 +151,7 @@ def timer_remedy(state: Simulation, history: PodHistory, timer: Timer) -> Remedy
     )
 
 
-def stale_timer(state: Simulation, history: PodHistory) -> Steps:
+def stale_timer(history: PodHistory) -> Steps:
     """An eviction from a healthy node, by the timer of a taint that had long gone.
 
     The controller cancels or keeps a timer, and never moves it. Before the fix it cancelled one only when the

@@ -6,8 +6,7 @@ from tolerate.checks.availability import replicas
 from tolerate.checks.registry import On, check, kinds_read, subject
 from tolerate.cluster.roles import releases_of
 from tolerate.kube.base import Object
-from tolerate.kube.budgets import PodDisruptionBudget
-from tolerate.kube.controllers import CONTROLLERS, DaemonSet
+from tolerate.kube.controllers import CONTROLLERS, DaemonSet, PodDisruptionBudget
 from tolerate.kube.events import Event
 from tolerate.kube.kinds import IMPACT_KINDS, ROLE_KINDS, Kinds
 from tolerate.kube.nodes import Namespace, Node, RuntimeClass
@@ -18,7 +17,7 @@ from tolerate.kube.snapshot import NAMESPACE_LABEL
 from tolerate.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim
 from tolerate.kube.taints import NO_SCHEDULE, PREFER_NO_SCHEDULE
 from tolerate.kube.wording import some, when
-from tolerate.platforms.karpenter import NodePool
+from tolerate.platforms.kinds import POOL_KINDS
 from tolerate.platforms.pools import NODE_POOL
 from tolerate.results.findings import Finding, Remedy
 from tolerate.scheduler.admission import with_default_timers
@@ -75,10 +74,11 @@ def unseen_by_fix(after: Simulation, *, named: bool, unvouched: bool, restart: b
     """Workloads that are named need no role. The bindings only ever vouch, so they count where nothing else did."""
     vouching: Kinds = (ClusterRoleBinding, *ROLE_KINDS) if unvouched else ()
     always: Kinds = (*vouching, PodDisruptionBudget) if restart else vouching
-    _note_lacking(after, (Node, Pod) if named else (*IMPACT_KINDS, NodePool), always)
+    _note_lacking(after, (Node, Pod) if named else (*IMPACT_KINDS, *POOL_KINDS), always)
     intolerant = {finding.subject for finding in custom_resources(after)}
     skipped = (f"{ref}: fix cannot edit it; tolerate check names the field" for ref in sorted(intolerant))
-    needed = {ClusterRoleBinding: unvouched, NodePool: _pools_matter(after)}
+    needed: dict[type[Object], bool]
+    needed = {ClusterRoleBinding: unvouched, **dict.fromkeys(POOL_KINDS, _pools_matter(after))}
     harmless = {f"{k.PLURAL}: {why}" for k, why in after.before.snapshot.unread.items() if not needed.get(k, True)}
     return (*(text for text in after.unseen if text not in harmless), *(() if named else skipped))
 
@@ -126,7 +126,7 @@ def _could_matter(after: Simulation) -> dict[type[Object], bool]:
         Namespace: any(rule.key != NAMESPACE_LABEL for scope in scopes for rule in scope.requirements),
         RuntimeClass: any(spec.runtime_class_name for spec in specs),
         PodDisruptionBudget: any(pod.spec.node_name in change.removed for each in impacts for pod, _ in each.evictions),
-        NodePool: _pools_matter(after),
+        **dict.fromkeys(POOL_KINDS, _pools_matter(after)),
     }
 
 

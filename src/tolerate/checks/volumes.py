@@ -4,7 +4,7 @@ import re
 
 from tolerate.checks.obstacles import Obstacles, kept_off, said_of
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import fix_first, kubectl
+from tolerate.checks.remedies import describing, fix_first
 from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.base import Ref
@@ -54,9 +54,7 @@ def unbound_claim(state: Simulation, history: PodHistory) -> Steps:
             message=f"Pending: its claim {name}{kind} {'does not exist' if absent else 'has no volume'}"
             + (f", because {upstream.ref} is not running where it is needed." if upstream else "."),
             evidence=quote(event) + said,
-            remedy=fix_first(history.subject, upstream.ref)
-            if upstream
-            else Remedy("review", str(ref), text, kubectl("describe", ref)),
+            remedy=fix_first(history.subject, upstream.ref) if upstream else describing("review", ref, text),
         )
         return
 

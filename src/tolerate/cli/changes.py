@@ -12,8 +12,7 @@ from tolerate.cli.output import Output, say, write
 from tolerate.cli.progress import progress
 from tolerate.cli.signals import stopping_on_signals
 from tolerate.cli.source import Source
-from tolerate.kube.budgets import PodDisruptionBudget
-from tolerate.kube.controllers import DaemonSet, Deployment, ReplicaSet, StatefulSet
+from tolerate.kube.controllers import DaemonSet, Deployment, PodDisruptionBudget, ReplicaSet, StatefulSet
 from tolerate.kube.errors import InputError, NoAnswerError, TolerateError
 from tolerate.kube.kinds import IMPACT_KINDS, Kinds
 from tolerate.kube.nodes import Node

@@ -14,7 +14,7 @@ from tolerate.kube.kinds import IMPACT_KINDS
 from tolerate.kube.wording import count, some
 from tolerate.results import commands
 from tolerate.sandbox import Sandbox
-from tolerate.sandbox.sample import LOCK, compute_nodes, sample
+from tolerate.sandbox.box import LOCK, compute_nodes, sample
 from tolerate.sources.cluster import read_cluster
 
 

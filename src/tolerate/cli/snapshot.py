@@ -11,8 +11,7 @@ from tolerate.kube.errors import InputError, NoAnswerError
 from tolerate.kube.wording import count
 from tolerate.sources.kinds import ALL_KINDS
 from tolerate.sources.redaction import redacted
-from tolerate.sources.saved import saved_lines
-from tolerate.sources.saving import check_target, save
+from tolerate.sources.saved import check_target, save, saved_lines
 
 
 @click.command("snapshot")

@@ -10,7 +10,7 @@ from tolerate.cli.exporting import Exporting, export_options
 from tolerate.cli.output import Output, output_options, say
 from tolerate.cli.source import Source, source_options
 from tolerate.kube.errors import InputError, NoAnswerError, TolerateError
-from tolerate.kube.labels import HOSTNAME
+from tolerate.kube.nodes import HOSTNAME
 from tolerate.plan.placement import SpreadReport, with_placement
 from tolerate.plan.spread import most_evictions, plan_spread, plan_unspread
 from tolerate.report.changes import render_changes

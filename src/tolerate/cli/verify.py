@@ -11,7 +11,7 @@ from tolerate.cli.options import group, node_options, taints_argument
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.progress import progress
 from tolerate.cli.source import Source
-from tolerate.clients.pod_exec import run_in_pod
+from tolerate.clients.proxy import run_in_pod
 from tolerate.kube.errors import InputError
 from tolerate.kube.events import Event
 from tolerate.kube.pods import Pod

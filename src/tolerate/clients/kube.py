@@ -15,11 +15,10 @@ import msgspec
 import urllib3
 from urllib3.connection import HTTPConnection
 
-from tolerate.clients.nesting import flattened
 from tolerate.kube.base import FIELD_MANAGER, Object, Ref
 from tolerate.kube.errors import NoAnswerError
 from tolerate.kube.messages import REMOVED, understood
-from tolerate.kube.unreadable import Unreadable, identify, note_unknown_fields
+from tolerate.kube.unreadable import Unreadable, flattened, identify, note_unknown_fields
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]

@@ -12,6 +12,7 @@ import msgspec
 
 from tolerate.clients.proxy_process import ProxyProcess
 from tolerate.kube.errors import InputError, NoAnswerError
+from tolerate.results.verification import ProbeTarget, Ran
 
 if TYPE_CHECKING:
     from tolerate.clients.kube import Api
@@ -82,3 +83,16 @@ def connect(connection: Connection, *, writes: bool = False) -> Iterator["Api"]:
 
         proxy.wait_until_serving()
         yield Api(SocketPool(proxy.socket, connection.timeout), diagnose=proxy.last_words)
+
+
+def run_in_pod(connection: Connection, target: ProbeTarget, *command: str) -> Ran:
+    """kubectl does it, since the proxy refuses exec."""
+    container = ["-c", target.container] if target.container else []
+    arguments = connection.command("exec", "-n", target.pod.namespace, target.pod.name, *container, "--", *command)
+    try:
+        done = subprocess.run(
+            arguments, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=connection.timeout
+        )
+    except subprocess.TimeoutExpired:
+        return Ran(None)
+    return Ran(done.returncode, done.stdout, done.stderr)

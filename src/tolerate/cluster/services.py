@@ -17,7 +17,7 @@ from tolerate.kube.services import (
 )
 from tolerate.kube.snapshot import NAMESPACE_LABEL, Snapshot
 from tolerate.kube.workloads import Workload
-from tolerate.scheduler.selecting import selects
+from tolerate.scheduler.matching import selects
 
 # The API server gives up on a create after 34 s, and three of the default timeouts are known to be too much.
 FATAL_DELAY = 30

@@ -13,7 +13,7 @@ from tolerate.cluster.services import Services
 from tolerate.cluster.taints import Taints
 from tolerate.cluster.vouching import Vouching
 from tolerate.kube.base import Object, Ref
-from tolerate.kube.budgets import PodDisruptionBudget
+from tolerate.kube.controllers import PodDisruptionBudget
 from tolerate.kube.nodes import Node
 from tolerate.kube.pods import Pod
 from tolerate.kube.selectors import LabelSelector
@@ -27,9 +27,9 @@ from tolerate.platforms.pool_nodes import pools_in
 from tolerate.platforms.pools import Pool
 from tolerate.results.images import Platforms
 from tolerate.scheduler.admission import daemon_spec
+from tolerate.scheduler.matching import selects
 from tolerate.scheduler.nodeindex import EVERYWHERE, NodeIndex, NodeSet, positions, union
-from tolerate.scheduler.selecting import selects
-from tolerate.scheduler.survey import Survey
+from tolerate.scheduler.scheduler import Survey
 
 # Looks images up in their registries.
 Inspector = Callable[[set[str]], Mapping[str, Platforms]]

@@ -1,6 +1,14 @@
-"""When a workload may be repaired again."""
+"""When the guard holds back a repair: after reverts, after failures, and after `tolerate undo`."""
 
 from dataclasses import dataclass
+
+from tolerate.cluster.owners import holds_ownership
+from tolerate.guard.scope import TaintSet
+from tolerate.guard.tasks import log
+from tolerate.kube.base import Object
+from tolerate.kube.controllers import Controller
+from tolerate.kube.taints import Taint
+from tolerate.scheduler.matching import tolerates_for_ever
 
 # Repairs that follow each other at once, before the owner is taken to be reverting them.
 FREE_REPAIRS = 5
@@ -35,3 +43,29 @@ class Backoff:
     def note_result(self, failed: bool, now: float) -> None:
         self.failures = self.failures + 1 if failed else 0
         self.retry_at = now + min(0.5 * 2 ** min(self.failures, 10), _LONGEST_RETRY) if failed else 0
+
+
+class Undone:
+    """Tells `tolerate undo` from an owner's upgrade, so that what was taken away on purpose is not put back."""
+
+    def __init__(self, taints: TaintSet) -> None:
+        self._taints = taints
+        self._left: set[tuple[str, Taint]] = set()
+
+    def notice(self, old: Object | None, new: Object | None) -> None:
+        if not isinstance(old, Controller):
+            return
+        for taint in self._taints:
+            if not isinstance(new, Controller) or _tolerates(new, taint):
+                self._left.discard((old.metadata.uid, taint))
+            # Ownership is released a moment later, so only the write itself shows who made it.
+            elif _tolerates(old, taint) and holds_ownership(new) and not holds_ownership(old):
+                self._left.add((old.metadata.uid, taint))
+                log.info(f"{old.ref}: undo took its toleration for {taint}, so it is left alone until it has it again.")
+
+    def wanted(self, uid: str, taints: TaintSet) -> TaintSet:
+        return tuple(taint for taint in taints if (uid, taint) not in self._left)
+
+
+def _tolerates(controller: Controller, taint: Taint) -> bool:
+    return tolerates_for_ever(controller.template.spec.tolerations, taint)

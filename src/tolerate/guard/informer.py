@@ -4,18 +4,21 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from threading import Event, Lock
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from tolerate.clients.kube import Api, ApiError, decode_json
-from tolerate.guard import metrics, shapes
+from tolerate.guard import metrics
 from tolerate.guard.tasks import Tasks, log
-from tolerate.kube.base import Object
+from tolerate.kube import nodes
+from tolerate.kube.base import Condition, Metadata, Object, condition
 from tolerate.kube.errors import NoAnswerError
 from tolerate.kube.kinds import FIX_KINDS
+from tolerate.kube.pods import Pod, PodSpec, PodStatus
 from tolerate.kube.rbac import ClusterRoleBinding
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.unreadable import identify
@@ -31,6 +34,16 @@ _LONGEST_PAUSE = 1
 _PAUSE_WHEN_FORBIDDEN = 30
 
 
+class VersionedMetadata(Metadata, frozen=True):
+    resource_version: str = ""
+
+
+class Node(nodes.Node, frozen=True):
+    """With the version that tells one arrival of a taint from the next."""
+
+    metadata: VersionedMetadata = msgspec.field(default_factory=VersionedMetadata)
+
+
 class _Version(msgspec.Struct, rename="camel"):
     resource_version: str
 
@@ -42,7 +55,7 @@ class _Versioned(msgspec.Struct):
 def _decode(raw: msgspec.Raw, kind: type[Object]) -> Object | None:
     """One tenant's odd object must not stop the guard."""
     try:
-        return shapes.decoded(raw, kind)
+        return _held_form(raw, kind)
     except msgspec.ValidationError as error:
         found = identify(raw, kind, error)
         log.warning(f"{found.ref} is passed over: {found.reason}." if found else f"A {kind.__name__} is passed over.")
@@ -169,3 +182,32 @@ class Informer:
             elif old != new:
                 for listener in self._listeners:
                     listener(old, new)
+
+
+def _slim(pod: Pod) -> Pod:
+    spec, status = pod.spec, pod.status
+    common = _shared_spec(msgspec.msgpack.encode(replace(spec, node_name="", affinity=None)))
+    ready = condition(status.conditions, "Ready").status
+    marks = tuple(each for each in status.conditions if each.type == "DisruptionTarget")
+    return Pod(
+        pod.metadata,
+        replace(common, node_name=spec.node_name, affinity=spec.affinity),
+        _shared_status(status.phase, status.reason, ready, marks),
+    )
+
+
+@lru_cache(maxsize=2048)
+def _shared_spec(encoded: bytes) -> PodSpec:
+    return msgspec.msgpack.decode(encoded, type=PodSpec)
+
+
+@lru_cache(maxsize=64)
+def _shared_status(phase: str, reason: str, ready: str, marks: tuple[Condition, ...]) -> PodStatus:
+    """All that planning and recording ask of a pod's status."""
+    return PodStatus(phase, reason, conditions=(Condition("Ready", ready), *marks))
+
+
+def _held_form(raw: msgspec.Raw, kind: type[Object]) -> Object:
+    """Pods are made small, since the guard holds every one for as long as it runs."""
+    item = decode_json(raw, Node if kind is nodes.Node else kind)
+    return _slim(item) if isinstance(item, Pod) else item

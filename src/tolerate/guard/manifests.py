@@ -12,8 +12,8 @@ import yaml
 from tolerate.cluster.taints import toleration_for
 from tolerate.guard.api_server import ApiServer
 from tolerate.guard.events import COMPONENT
+from tolerate.guard.metrics import PORT
 from tolerate.guard.scope import HOME, Orders
-from tolerate.guard.server import PORT
 from tolerate.kube.base import Object
 from tolerate.kube.controllers import CONTROLLERS, ControllerRevision, Job
 from tolerate.kube.events import Event

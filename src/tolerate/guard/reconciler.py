@@ -20,12 +20,11 @@ from tolerate.cluster.owners import is_unfinished
 from tolerate.cluster.state import ClusterState
 from tolerate.cluster.taints import lacking
 from tolerate.guard import metrics
-from tolerate.guard.backoff import Backoff
+from tolerate.guard.backoff import Backoff, Undone
 from tolerate.guard.events import Events
 from tolerate.guard.informer import Informer
 from tolerate.guard.scope import Scope, TaintSet, plan_restoring
 from tolerate.guard.tasks import Tasks
-from tolerate.guard.undoing import Undone
 from tolerate.kube.base import Object, Ref
 from tolerate.kube.controllers import Controller
 from tolerate.kube.nodes import Node

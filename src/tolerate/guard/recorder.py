@@ -9,8 +9,7 @@ from typing import NamedTuple
 from tolerate.guard import metrics
 from tolerate.guard.blame import LAG, SKEW, Span, culprit, untolerated
 from tolerate.guard.events import Events
-from tolerate.guard.informer import Informer
-from tolerate.guard.shapes import Node
+from tolerate.guard.informer import Informer, Node
 from tolerate.guard.tasks import log
 from tolerate.kube.base import Object, Ref
 from tolerate.kube.controllers import DaemonSet

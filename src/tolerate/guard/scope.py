@@ -19,7 +19,7 @@ from tolerate.plan.starts import Starts
 from tolerate.plan.steps import Choice, StepMaker
 from tolerate.platforms.locks import is_required, lockable_nodes
 from tolerate.results.plans import Plan, Step
-from tolerate.scheduler.selecting import selects
+from tolerate.scheduler.matching import selects
 from tolerate.simulate.change import NodeChange, change_for
 
 TaintSet = tuple[Taint, ...]

@@ -7,10 +7,10 @@ from tolerate.clients.kube import Api
 from tolerate.guard import metrics
 from tolerate.guard.events import Events
 from tolerate.guard.informer import Informer
+from tolerate.guard.metrics import Address, serving
 from tolerate.guard.reconciler import Reconciler
 from tolerate.guard.recorder import Recorder
 from tolerate.guard.scope import Orders, Scope
-from tolerate.guard.server import Address, serving
 from tolerate.guard.tasks import Tasks, log
 from tolerate.kube.base import Ref
 from tolerate.kube.references import matches

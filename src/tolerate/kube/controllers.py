@@ -1,4 +1,7 @@
-"""The built-in kinds that make pods from a template. They differ little, so they share one shape."""
+"""The built-in kinds that make pods from a template, and disruption budgets.
+
+The controllers differ little, so they share one shape.
+"""
 
 from typing import Annotated, ClassVar
 
@@ -107,6 +110,7 @@ class CronJob(Controller, frozen=True):
 
 CONTROLLERS = (DaemonSet, Deployment, StatefulSet, ReplicaSet, Job, CronJob)
 REVISION_LABEL = "controller-revision-hash"
+TEMPLATE_HASH = "pod-template-hash"
 
 
 class RevisionSpec(Struct, frozen=True):
@@ -126,3 +130,18 @@ class ControllerRevision(Object, frozen=True):
     @property
     def template(self) -> Template:
         return self.data.spec.template
+
+
+class BudgetSpec(Struct, frozen=True):
+    selector: LabelSelector | None = None
+    min_available: CountOrPercent | None = None
+    max_unavailable: CountOrPercent | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
+class PodDisruptionBudget(Object, frozen=True):
+    """A drain honours it; a taint does not."""
+
+    API, PLURAL = "policy/v1", "poddisruptionbudgets"
+
+    spec: BudgetSpec = field(default_factory=BudgetSpec)

@@ -1,8 +1,7 @@
 """Kubernetes' own kinds that a snapshot can hold."""
 
 from tolerate.kube.base import Object
-from tolerate.kube.budgets import PodDisruptionBudget
-from tolerate.kube.controllers import CONTROLLERS, ControllerRevision
+from tolerate.kube.controllers import CONTROLLERS, ControllerRevision, PodDisruptionBudget
 from tolerate.kube.events import Event
 from tolerate.kube.nodes import Namespace, Node, RuntimeClass
 from tolerate.kube.pods import Pod

@@ -6,6 +6,14 @@ from tolerate.kube.base import Condition, Labels, Object, Quantity, Struct, Time
 from tolerate.kube.selectors import Selector
 from tolerate.kube.taints import CORDON, Taint, Tolerations
 
+# The well-known label keys that several rules go by.
+ARCH = "kubernetes.io/arch"
+OS = "kubernetes.io/os"
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
 
 class NodeTaint(Taint, frozen=True):
     time_added: Time | None = None

@@ -90,3 +90,27 @@ def unknown_fields(value: Any, known: Set[str]) -> tuple[str, ...]:
     """Those that are set. A key that is not shaped like a field's name may be a stray value, so it is not repeated."""
     names = (name for name, inner in value.items() if inner not in (None, "", [])) if isinstance(value, dict) else ()
     return tuple(sorted(name if re.fullmatch("[a-zA-Z]{1,63}", name) else "a field" for name in set(names) - known))
+
+
+# No field in use lies nearly this deep.
+_DEEPEST = 64
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(?P<open>[\[{])|(?P<close>[\]}])')
+
+
+def flattened(text: bytes) -> bytes:
+    """The same JSON, with the objects and arrays at the greatest depth emptied.
+
+    A tenant can nest an object's managedFields deeper than Python decodes, which would cost the whole list.
+    """
+    kept, start, depth = [], 0, 0
+    for token in _TOKEN.finditer(text):
+        if token.lastgroup == "open":
+            depth += 1
+            if depth == _DEEPEST:
+                kept.append(text[start : token.end()])
+                start = len(text)
+        elif token.lastgroup == "close":
+            if depth == _DEEPEST:
+                start = token.start()
+            depth -= 1
+    return b"".join([*kept, text[start:]])

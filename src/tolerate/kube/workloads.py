@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tolerate.kube.base import Object, OwnerReference, Ref, TemplateMetadata
-from tolerate.kube.controllers import Controller, Job, ReplicaSet
-from tolerate.kube.labels import TEMPLATE_HASH
+from tolerate.kube.controllers import TEMPLATE_HASH, Controller, Job, ReplicaSet
 from tolerate.kube.pods import Pod, Template
 
 _BUILT_IN_GROUPS = ("apps", "batch", "extensions")

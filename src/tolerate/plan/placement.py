@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import asdict
 
 from tolerate.checks.colocated_replicas import replicas_by_domain, spread_command
-from tolerate.kube.labels import HOSTNAME
+from tolerate.kube.nodes import HOSTNAME
 from tolerate.kube.pods import Pod
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import count, some

@@ -8,8 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tolerate.cluster.state import ClusterState
-from tolerate.kube.controllers import Deployment
-from tolerate.kube.labels import TEMPLATE_HASH
+from tolerate.kube.controllers import TEMPLATE_HASH, Deployment
 from tolerate.kube.pods import Pod, Template
 from tolerate.kube.rbac import ClusterRoleBinding
 from tolerate.kube.storage import PersistentVolumeClaim
@@ -17,10 +16,11 @@ from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.roles import CLUSTER_DNS, NETWORKING, NODE_DNS_CACHE, WEBHOOK_BACKEND
 from tolerate.scheduler.admission import daemon_spec, new_pod
-from tolerate.scheduler.budgets import desired_healthy, lacking_scale
 from tolerate.scheduler.nodeindex import EVERYWHERE, NodeSet, positions, union
 from tolerate.scheduler.rollouts import (
+    desired_healthy,
     is_mid_rollout,
+    lacking_scale,
     most_surge,
     most_unavailable,
     progress,

@@ -10,7 +10,7 @@ from tolerate.cluster.state import ClusterState
 from tolerate.kube.base import Ref
 from tolerate.kube.controllers import ReplicaSet
 from tolerate.kube.errors import InputError
-from tolerate.kube.labels import HOSTNAME
+from tolerate.kube.nodes import HOSTNAME
 from tolerate.kube.pods import Affinity, Pod, PodAffinity, PodAffinityTerm, WeightedTerm
 from tolerate.kube.selectors import LabelSelector
 from tolerate.kube.snapshot import Snapshot

@@ -3,7 +3,7 @@
 import re
 
 from tolerate.kube.base import Labels
-from tolerate.kube.labels import ARCH, INSTANCE_TYPE
+from tolerate.kube.nodes import ARCH, INSTANCE_TYPE
 
 FAMILY = "karpenter.k8s.aws/instance-family"
 CATEGORY = "karpenter.k8s.aws/instance-category"

@@ -5,8 +5,7 @@ from itertools import product
 
 from tolerate.kube.base import Condition, Metadata
 from tolerate.kube.errors import InputError
-from tolerate.kube.labels import ARCH, HOSTNAME, INSTANCE_TYPE, OS, ZONE
-from tolerate.kube.nodes import NodeSpec, NodeStatus, NodeTaint
+from tolerate.kube.nodes import ARCH, HOSTNAME, INSTANCE_TYPE, OS, ZONE, NodeSpec, NodeStatus, NodeTaint
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.storage import PersistentVolume
 from tolerate.platforms.ec2 import ACCELERATORS, CATEGORY, CPUS, MEBIBYTES, implied_labels, largest

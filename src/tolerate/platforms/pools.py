@@ -3,13 +3,12 @@
 import re
 
 from tolerate.kube.base import Labels, Quantity, Struct
-from tolerate.kube.labels import ARCH, INSTANCE_TYPE, OS, REGION, ZONE
-from tolerate.kube.nodes import ElasticNode
+from tolerate.kube.nodes import ARCH, INSTANCE_TYPE, OS, REGION, ZONE, ElasticNode
 from tolerate.kube.pods import PodSpec
 from tolerate.kube.selectors import Selector
 from tolerate.kube.taints import Taint
 from tolerate.platforms.ec2 import FAMILY, MANUFACTURER, implied_labels
-from tolerate.scheduler.selecting import accepts
+from tolerate.scheduler.matching import accepts
 
 NODE_POOL = "karpenter.sh/nodepool"
 # For messages: what launches a NodePool's nodes, and where that can itself run.
@@ -55,7 +54,23 @@ class PoolNode(ElasticNode, frozen=True, kw_only=True):
         return self.pool.ref
 
     def could_meet(self, wanted: Selector) -> bool:
-        return _could_meet(self, wanted)
+        pool = self.pool
+        key = _usual_key(pool, wanted[0].key)
+        if key in self.labels:
+            return all(accepts(requirement, self.labels[key]) for requirement in wanted)
+        if pool.auto_mode and wanted[0].key.startswith(_OF_KARPENTER):
+            return all(accepts(requirement, None) for requirement in wanted)
+        limits = bounds(pool, key)
+        rules = (*limits, *wanted)
+        if key not in _ON_ANY_NODE and all(accepts(rule, None) for rule in rules):
+            return True
+        # A well-known label is open unless it is bounded; any other exists only if the pool names it.
+        if not (limits or key in _ON_ANY_NODE or (pool.is_node_pool and key.startswith(_ON_KARPENTER_NODES))):
+            return False
+        return any(
+            all(accepts(rule, value) for rule in wanted) and allows(pool, key, value) and _consistent(self, key, value)
+            for value in _candidates(rules)
+        )
 
 
 # Kubernetes compares 64-bit integers, and Python refuses to convert thousands of digits.
@@ -114,26 +129,6 @@ def allows(pool: Pool, key: str, value: str) -> bool:
         if implied and value not in implied:
             return False
     return True
-
-
-def _could_meet(node: PoolNode, wanted: Selector) -> bool:
-    pool = node.pool
-    key = _usual_key(pool, wanted[0].key)
-    if key in node.labels:
-        return all(accepts(requirement, node.labels[key]) for requirement in wanted)
-    if pool.auto_mode and wanted[0].key.startswith(_OF_KARPENTER):
-        return all(accepts(requirement, None) for requirement in wanted)
-    limits = bounds(pool, key)
-    rules = (*limits, *wanted)
-    if key not in _ON_ANY_NODE and all(accepts(rule, None) for rule in rules):
-        return True
-    # A well-known label is open unless it is bounded; any other exists only if the pool names it.
-    if not (limits or key in _ON_ANY_NODE or (pool.is_node_pool and key.startswith(_ON_KARPENTER_NODES))):
-        return False
-    return any(
-        all(accepts(rule, value) for rule in wanted) and allows(pool, key, value) and _consistent(node, key, value)
-        for value in _candidates(rules)
-    )
 
 
 def _candidates(rules: Selector) -> set[str]:

@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from tolerate.kube.labels import INSTANCE_TYPE
-from tolerate.kube.nodes import Node
+from tolerate.kube.nodes import INSTANCE_TYPE, Node
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.wording import count, some, when
 from tolerate.platforms.catalogue import POOL_LABELS

@@ -1,11 +1,15 @@
-"""The sandbox as its users see it."""
+"""The sandbox as its users see it, and a sample cluster to put in it."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from importlib.resources import files
 from typing import Self
+
+import yaml
 
 from tolerate.clients.kube import ApiError
 from tolerate.clients.proxy import Connection
+from tolerate.platforms.locks import LOCKS, parse_taint
 from tolerate.sandbox.binaries import DEFAULT_VERSION
 from tolerate.sandbox.control_plane import ControlPlane
 from tolerate.sandbox.kubelet import Kubelet
@@ -71,3 +75,19 @@ class Sandbox:
             except ApiError as error:
                 if error.code != 409:
                     raise
+
+
+LOCK = parse_taint("sunk")
+
+
+def sample() -> list[Object]:
+    """The manifests of a small cluster in the manner of SUNK on EKS, for `Sandbox.create`."""
+    text = files("tolerate.sandbox").joinpath("sample.yaml").read_text()
+    items: list[Object] = yaml.safe_load(text)["items"]
+    return items
+
+
+def compute_nodes() -> list[str]:
+    """The nodes that SUNK would lock."""
+    nodes = [item["metadata"] for item in sample() if item["kind"] == "Node"]
+    return [node["name"] for node in nodes if LOCKS[LOCK].node_label in node["labels"]]

@@ -5,13 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import or_
 
-from tolerate.kube.labels import HOSTNAME
-from tolerate.kube.nodes import ElasticNode, Node
+from tolerate.kube.nodes import HOSTNAME, ElasticNode, Node
 from tolerate.kube.pods import PodSpec
 from tolerate.kube.selectors import NodeSelector, Requirement, Selector, selector_of
 from tolerate.kube.taints import NO_EXECUTE, NO_SCHEDULE, Taint, Tolerations
-from tolerate.scheduler.matching import first_match
-from tolerate.scheduler.selecting import accepts
+from tolerate.scheduler.matching import accepts, first_match
 
 NodeSet = int
 EVERYWHERE: NodeSet = ~0

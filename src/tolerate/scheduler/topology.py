@@ -8,8 +8,8 @@ from tolerate.kube.pods import Pod, PodAffinityTerm, SpreadConstraint
 from tolerate.kube.selectors import Requirement, Selector
 from tolerate.kube.snapshot import Snapshot
 from tolerate.scheduler.journal import Entry, Reader
+from tolerate.scheduler.matching import selects
 from tolerate.scheduler.nodeindex import NodeIndex, NodeSet, union
-from tolerate.scheduler.selecting import selects
 
 _NO_POD: Selector = (Requirement("", "In"),)
 

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from tolerate.kube.base import Ref
 from tolerate.kube.errors import InputError
-from tolerate.kube.labels import ARCH, ZONE
-from tolerate.kube.nodes import Node, NodeTaint
+from tolerate.kube.nodes import ARCH, ZONE, Node, NodeTaint
 from tolerate.kube.references import resolve
 from tolerate.kube.selectors import parse_selector
 from tolerate.kube.snapshot import Snapshot
@@ -21,7 +20,7 @@ from tolerate.platforms.locks import LOCKS, argument, lockable_nodes, platform_o
 from tolerate.platforms.pool_nodes import nodes_of
 from tolerate.platforms.pools import Pool, PoolNode, named_values
 from tolerate.results.commands import Operand, command
-from tolerate.scheduler.selecting import selects
+from tolerate.scheduler.matching import selects
 
 
 class PoolChange(NamedTuple):

@@ -13,10 +13,10 @@ from tolerate.kube.taints import Tolerations
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.roles import CONTROL_PLANE, Role
 from tolerate.scheduler.admission import daemon_spec, new_pod, ordinal
-from tolerate.scheduler.budgets import desired_healthy
 from tolerate.scheduler.matching import evicted_after, soonest
 from tolerate.scheduler.nodeindex import NodeIndex, positions, union
 from tolerate.scheduler.resources import requests
+from tolerate.scheduler.rollouts import desired_healthy
 from tolerate.simulate.change import NodeChange
 from tolerate.simulate.impact import Replacement, WorkloadImpact
 from tolerate.simulate.kept_off import KeptOff

@@ -23,13 +23,8 @@ def read_policies(api: Api, taints: Sequence[Taint]) -> list[StoredPolicy]:
 
 def served_version(api: Api) -> str | None:
     def serves(version: str) -> bool:
-        try:
-            resources = api.get(f"/apis/{version}", dict[str, Any])["resources"]
-        except ApiError as error:
-            if error.code != 404:
-                raise
-            return False
-        return any(resource["name"] == POLICIES for resource in resources)
+        group = _found(api, f"/apis/{version}")
+        return group is not None and any(resource["name"] == POLICIES for resource in group["resources"])
 
     answers = {version: in_background(partial(serves, version)) for version in API_VERSIONS}
     return next((version for version, served in answers.items() if served.result()), None)

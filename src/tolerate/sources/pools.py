@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from tolerate.kube.base import Labels, Struct
 from tolerate.kube.errors import InputError
-from tolerate.kube.labels import ARCH, INSTANCE_TYPE, OS, ZONE
-from tolerate.kube.nodes import NodeStatus
+from tolerate.kube.nodes import ARCH, INSTANCE_TYPE, OS, ZONE, NodeStatus
 from tolerate.kube.selectors import Requirement, Selector
 from tolerate.kube.snapshot import Place
 from tolerate.kube.taints import EFFECTS, Taint

@@ -1,7 +1,14 @@
-"""The file that `snapshot` writes: a List in which a header comes before the objects."""
+"""The file that `snapshot` writes: a List in which a header comes before the objects.
 
+It is written whole or not at all, private, and never over another kind of file.
+"""
+
+import os
 import re
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import mkstemp
 from typing import get_args
 
 import msgspec
@@ -17,6 +24,9 @@ from tolerate.sources.kinds import ALL_KINDS
 VERSION = 1
 HEADER_API = "kubectl-tolerate/snapshot"
 _START = b'{"apiVersion":"v1","kind":"List","items":['
+# Whoever opened one of these holds the file itself, so a new file under its name would not reach them.
+_DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
+_SAMPLE = 4096
 
 
 class _Versioned(Struct, frozen=True):
@@ -88,3 +98,52 @@ def _annotated(item: Object, notes: Annotations) -> Object:
 
 def _typed(api_version: str, kind: str, value: Struct) -> bytes:
     return f'{{"apiVersion":"{api_version}","kind":"{kind}",'.encode() + msgspec.json.encode(value)[1:]
+
+
+def check_target(path: Path) -> None:
+    """Raises unless a snapshot may be written there. An empty file, as from mktemp, holds nothing to lose."""
+    if _is_stream(path):
+        return
+    if path.exists() and not (path.is_file() and _is_replaceable(path)):
+        raise InputError(f"{path} exists and is not a snapshot, so it is left alone. Name another file, or remove it.")
+    if not os.access(folder := _real(path).parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that may be written to.")
+
+
+def save(path: Path, lines: Iterable[bytes]) -> None:
+    """A symbolic link stays, and the file that it leads to is replaced."""
+    if _is_stream(path):
+        with path.open("ab") as stream:
+            stream.writelines(lines)
+        return
+    target = _real(path)
+    # Its mode is 0600. It is hidden so that, if a kill leaves it behind, `-f FOLDER` does not read it.
+    descriptor, temporary = mkstemp(prefix=".tolerate-", dir=target.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.writelines(lines)
+            file.flush()
+            os.fsync(descriptor)
+        # Another file may have come while the cluster was read.
+        check_target(path)
+        Path(temporary).replace(target)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _is_stream(path: Path) -> bool:
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode) or bool(_DESCRIPTOR.fullmatch(str(path)))
+
+
+def _is_replaceable(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE)
+    return not start or is_snapshot(start)

@@ -10,7 +10,7 @@ from tests.nodes.harness.cgroups import Cgroup
 from tests.nodes.harness.commands import run, start, stay, succeeds, wait_for
 from tests.nodes.harness.isolation import isolate_cluster, unshared
 from tests.nodes.harness.layout import API_SERVER, NODES
-from tolerate.sandbox.certificate import write_certificate
+from tolerate.sandbox.control_plane import write_certificate
 
 ETCD = "http://127.0.0.1:2379"
 TOKENS = Path("tokens.csv")

@@ -9,10 +9,8 @@ from urllib.request import parse_http_list
 import msgspec
 from urllib3.util import Url
 
-from tolerate.clients.registry.addresses import onward, origin
-from tolerate.clients.registry.errors import UnknownError
-from tolerate.clients.registry.login import Login
-from tolerate.clients.registry.transport import Reply, Transport, follow
+from tolerate.clients.registry.keychain import Login
+from tolerate.clients.registry.transport import Reply, Transport, UnknownError, follow, onward, origin
 
 # Possessive, so that a long header cannot make it backtrack.
 _ITEM = re.compile(r'(?:(?P<scheme>[\w-]++)(?:\s++|$))?(?:(?P<name>[\w-]++)\s*+=\s*+"?(?P<value>[^"]*+)"?)?')

@@ -1,22 +1,31 @@
-"""Many look-ups at once, each with a deadline."""
+"""Many look-ups at once, each with a deadline, and a cache of their answers."""
 
+import contextlib
+import hashlib
 import ssl
-import threading
+import time
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Annotated
 
-from tolerate.clients.registry import cache
-from tolerate.clients.registry.errors import SilenceError, UnknownError
+import msgspec
+
+from tolerate.clients.background import in_background
+from tolerate.clients.folders import cache_folder
 from tolerate.clients.registry.keychain import Keychain
 from tolerate.clients.registry.manifests import read_platforms
 from tolerate.clients.registry.repository import Repository
-from tolerate.clients.registry.transport import Transport
+from tolerate.clients.registry.transport import SilenceError, Transport, UnknownError
 from tolerate.results.images import Image, Platforms, parse_image
 
 AT_ONCE = 16
 # After so many timeouts in a row, a registry's other images are not waited for.
 _MOST_SILENCES = 8
 _INVALID = Platforms(reason="it is not a valid image name")
+# Long enough for a few runs in a row, and short enough that a tag pushed again is soon seen.
+TAG_SECONDS = 300
+_CacheEntry = Annotated[frozenset[str], msgspec.Meta(min_length=1)]
 
 
 def inspect_images(images: Iterable[str], timeout: float, profile: str | None = None) -> dict[str, Platforms]:
@@ -42,7 +51,7 @@ class _Registry:
         self._silences = 0
 
     def inspect(self, image: Image) -> Platforms:
-        if known := cache.recall(image):
+        if known := _recall(image):
             return Platforms(known)
         try:
             known = self._read_in_time(image)
@@ -50,23 +59,42 @@ class _Registry:
             self._silences = self._silences + 1 if isinstance(error, SilenceError) else 0
             return Platforms(reason=str(error))
         self._silences = 0
-        cache.remember(image, known)
+        _remember(image, known)
         return Platforms(known)
 
     def _read_in_time(self, image: Image) -> frozenset[str]:
         if self._silences >= _MOST_SILENCES:
             raise SilenceError(image.registry, self._timeout)
-        outcome: Future[frozenset[str]] = Future()
 
-        def read() -> None:
-            try:
-                outcome.set_result(read_platforms(Repository(image, self.transport, self._keychain), image.version))
-            except Exception as error:
-                outcome.set_exception(error)
+        def read() -> frozenset[str]:
+            return read_platforms(Repository(image, self.transport, self._keychain), image.version)
 
-        # Socket timeouts bound neither DNS nor headers that trickle in, so this thread may be left behind.
-        threading.Thread(target=read, daemon=True).start()
         try:
-            return outcome.result(self._timeout)
+            # Socket timeouts bound neither DNS nor headers that trickle in, so the thread may be left behind.
+            return in_background(read).result(self._timeout)
         except TimeoutError:
             raise SilenceError(image.registry, self._timeout) from None
+
+
+def _recall(image: Image) -> frozenset[str] | None:
+    """The cache has one small file for each image. One that cannot be used costs only time."""
+    path = _cache_file(image)
+    try:
+        if image.pinned or abs(time.time() - path.stat().st_mtime) < TAG_SECONDS:
+            platforms: frozenset[str] = msgspec.json.decode(path.read_bytes(), type=_CacheEntry)
+            return platforms
+    except (OSError, ValueError, msgspec.DecodeError):
+        pass
+    return None
+
+
+def _remember(image: Image, platforms: frozenset[str]) -> None:
+    path = _cache_file(image)
+    # Half a file is not valid JSON, so a reader that races this write just asks the registry.
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_bytes(msgspec.json.encode(sorted(platforms)))
+
+
+def _cache_file(image: Image) -> Path:
+    return cache_folder() / "images" / f"{hashlib.sha256(str(image).encode()).hexdigest()}.json"

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import msgspec
 
-from tolerate.clients.registry.errors import UnknownError
 from tolerate.clients.registry.repository import Repository
+from tolerate.clients.registry.transport import UnknownError
 from tolerate.results.images import DIGEST
 
 # These reach reports, so they are held to what a platform can be called.

@@ -4,11 +4,19 @@ import hashlib
 
 from urllib3.util import Url
 
-from tolerate.clients.registry.addresses import Origin, api_root, is_loopback, origin
 from tolerate.clients.registry.challenges import answers
-from tolerate.clients.registry.errors import NoTlsError, UnknownError
 from tolerate.clients.registry.keychain import Keychain
-from tolerate.clients.registry.transport import Reply, Transport, follow
+from tolerate.clients.registry.transport import (
+    NoTlsError,
+    Origin,
+    Reply,
+    Transport,
+    UnknownError,
+    api_root,
+    follow,
+    is_loopback,
+    origin,
+)
 from tolerate.results.images import Image
 
 _ACCEPT = (
