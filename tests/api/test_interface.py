@@ -13,7 +13,7 @@ import pytest
 import tolerate as api
 from tests.support import objects as o
 from tests.support.asking import ask
-from tolerate.sandbox.sample import sample
+from tolerate.sandbox.box import sample
 
 ROOT = Path(__file__).parents[2]
 DUMP = ROOT / "examples/sunk-cluster.json"

@@ -8,7 +8,7 @@ from tests.support import objects as o
 from tests.support.asking import ask
 from tests.support.stories import dead_node, node, pending, running
 from tolerate.results.commands import for_cluster, for_files
-from tolerate.sandbox.sample import compute_nodes, sample
+from tolerate.sandbox.box import compute_nodes, sample
 
 TAINT = "team=a:NoExecute"
 NAMES = ["a", "b", "c"]

@@ -6,8 +6,7 @@ from threading import Event
 from typing import NamedTuple
 
 from tolerate.api.source import Source
-from tolerate.kube.budgets import PodDisruptionBudget
-from tolerate.kube.controllers import DaemonSet, Deployment, ReplicaSet, StatefulSet
+from tolerate.kube.controllers import DaemonSet, Deployment, PodDisruptionBudget, ReplicaSet, StatefulSet
 from tolerate.kube.errors import InputError, NoAnswerError
 from tolerate.kube.kinds import Kinds
 from tolerate.kube.nodes import Node

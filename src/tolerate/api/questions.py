@@ -19,7 +19,7 @@ from tolerate.api.why import WHY_KINDS, subjects
 from tolerate.api.why import why as explain_snapshot
 from tolerate.checks.availability import needs_slices
 from tolerate.checks.registry import kinds_read, subject
-from tolerate.clients.pod_exec import run_in_pod
+from tolerate.clients.proxy import run_in_pod
 from tolerate.kube.base import Ref
 from tolerate.kube.controllers import ControllerRevision
 from tolerate.kube.errors import InputError, NoAnswerError, TolerateError

@@ -8,7 +8,7 @@ from tolerate.api.changes import PlannedChange, Purpose, Waiting
 from tolerate.api.source import Source
 from tolerate.kube.errors import NoAnswerError, TolerateError
 from tolerate.kube.kinds import IMPACT_KINDS
-from tolerate.kube.labels import HOSTNAME
+from tolerate.kube.nodes import HOSTNAME
 from tolerate.plan import spread
 from tolerate.plan.placement import SpreadReport, with_placement
 

@@ -1,7 +1,7 @@
 """A workload with fewer pods than it should have, so that there is no pod to ask about."""
 
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import kubectl
+from tolerate.checks.remedies import ADVICE, describing
 from tolerate.checks.webhooks import webhook_refusals
 from tolerate.cluster.events import LONG_AGO, latest
 from tolerate.kube.base import condition
@@ -10,21 +10,9 @@ from tolerate.kube.messages import understood
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
-from tolerate.results.findings import Diagnosis, Remedy, Steps
+from tolerate.results.findings import Diagnosis, Steps
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.simulate.simulation import Simulation
-
-# By a word of the API server's refusal.
-_ADVICE = {
-    "whitelist": (
-        "Allow its tolerations in the namespace's scheduler.alpha.kubernetes.io/tolerationsWhitelist, or drop them."
-    ),
-    "insufficient quota to match these scopes": (
-        "Give the namespace a ResourceQuota whose scope covers its PriorityClass, or use another class."
-    ),
-    "quota": "Raise the namespace's ResourceQuota, or set requests and limits that fit it.",
-    "violates PodSecurity": "Meet that Pod Security level, or change the namespace's pod-security enforce label.",
-}
 
 
 @cause(
@@ -51,12 +39,7 @@ def shortfall(state: Simulation, workload: Workload) -> Steps:
             certainty="inferred",
             subject=str(workload.ref),
             message=f"It lacks {count(missing, 'pod')}, and nothing that was read says why.",
-            remedy=Remedy(
-                "review",
-                str(workload.ref),
-                "Read its Events, and check that kube-controller-manager runs.",
-                kubectl("describe", workload.ref),
-            ),
+            remedy=describing("review", workload.ref, "Read its Events, and check that kube-controller-manager runs."),
         )
 
 
@@ -76,14 +59,15 @@ def not_created(state: Simulation, workload: Workload) -> Steps:
     if by_webhooks := list(webhook_refusals(state, workload, said, evidence)):
         yield from by_webhooks
     elif said:
-        text = next((advice for word, advice in _ADVICE.items() if word in said), "Correct what the message names.")
+        known = (advice for words, advice in ADVICE.creation_refused.items() if words in said)
+        text = next(known, "Correct what the message names.")
         yield Diagnosis(
             code="creation-refused",
             severity="error",
             subject=str(workload.ref),
             message="The API server refuses to create its pods, so there is none for a taint to act on.",
             evidence=evidence,
-            remedy=Remedy("review", str(workload.ref), text, kubectl("describe", workload.ref)),
+            remedy=describing("review", workload.ref, text),
         )
 
 

@@ -6,7 +6,7 @@ from tolerate.cli.changes import WriteFlags, write_or_export_options
 from tolerate.cli.output import Output, output_options
 from tolerate.cli.source import eks_source_options
 from tolerate.kube.errors import InputError
-from tolerate.kube.labels import HOSTNAME
+from tolerate.kube.nodes import HOSTNAME
 
 
 @click.command("spread")
