@@ -120,7 +120,7 @@ def test_no_story_repeats_a_secret_and_its_snapshot_answers_alike(story, dump, t
 
 def test_an_agent_that_a_removed_part_names_is_still_found_in_the_snapshot(dump, tmp_path):
     web = stories.running(o.deployment("web"), "a", waiting=("ContainerCreating", ""))
-    failed = stories.event("Pod/default/web-0", "FailedMount", f"{MOUNT} from keyring-agent")
+    failed = stories.event("Pod/default/web-0", "FailedMount", f"{MOUNT} from /run/keyring-agent/socket")
     agent = stories.running(o.daemonset("keyring-agent"), "a", crash="")
     source, saved = dump(o.node("a"), web, failed, agent), tmp_path / "saved.json"
     ask("snapshot", "-f", source, saved)

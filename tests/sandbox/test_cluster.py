@@ -41,7 +41,8 @@ def test_the_lock_takes_dns_and_the_operators_from_the_sample(cluster):
 
 def test_the_whole_corpus_runs(cluster, corpus):
     cluster.create(corpus.nodes(), corpus())
-    assert cluster.wait_until(lambda: phases(cluster) == ["Running"] * 80)
+    cluster.wait_until_running()
+    assert phases(cluster) == ["Running"] * 80
     # MOCO's fail-closed webhook would refuse this.
     cluster.create(o.statefulset("db"))
     assert phases(cluster, "StatefulSet/default/db") == ["Running"]

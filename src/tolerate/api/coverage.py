@@ -53,6 +53,7 @@ def coverage(snapshot: Snapshot, change: NodeChange, namespace: str | None = Non
         if taints
     ]
     findings = worst_first(finding for each in daemon_sets for finding in daemon_findings(state, each))
+    asked_about = [each for each in findings if set(each.remedy.taints) & set(change.taints)]
     return CoverageReport(
         verdict=_verdict(state, daemon_sets, len(found)),
         scope=change.scope,
@@ -61,7 +62,7 @@ def coverage(snapshot: Snapshot, change: NodeChange, namespace: str | None = Non
         gaps=tuple(found),
         unseen=state.unseen,
         findings=findings,
-        next_command=next_command(state, findings, namespace),
+        next_command=next_command(state, asked_about, namespace) or next_command(state, findings, namespace),
     )
 
 

@@ -12,7 +12,7 @@ from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.services import uses_cluster_dns
 from tolerate.kube.base import condition
-from tolerate.kube.messages import understood
+from tolerate.kube.messages import REMOVED, understood
 from tolerate.kube.workloads import Workload
 from tolerate.platforms import roles
 from tolerate.platforms.catalogue import CREDENTIAL_ADDRESSES, Provides
@@ -159,9 +159,15 @@ def _storage(state: Simulation, history: PodHistory) -> Iterator[Need]:
         yield from (Need(each, "cannot have its volume attached") for each in own or controllers)
 
 
+def address_parts(text: str) -> set[str]:
+    """A snapshot lists those that it keeps after the mark of what it removed."""
+    kept = (line.partition(REMOVED)[2] for line in text.splitlines())
+    return {*_ADDRESS_PART.findall(text), *re.findall(r"[\w-]+", " ".join(kept))}
+
+
 def _agents_named(state: Simulation, history: PodHistory) -> list[Workload]:
     """DaemonSets whose name or port is in an address in its errors, or that share a host folder with it."""
-    words = set(_ADDRESS_PART.findall(history.complaints))
+    words = address_parts(history.complaints)
     folders = _host_paths(history.workload) if history.workload else set()
     found = (
         [each for each in state.agents.providing(Provides.CREDENTIALS) if each.is_daemon_set]

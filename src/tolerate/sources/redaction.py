@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tolerate.checks.architecture import NO_IMAGE, NO_START
-from tolerate.checks.dependencies import NO_ADDRESS, NO_CREDENTIALS, NO_DRIVER, NO_SECRET
+from tolerate.checks.dependencies import NO_ADDRESS, NO_CREDENTIALS, NO_DRIVER, NO_SECRET, address_parts
 from tolerate.checks.volumes import PROVISIONER
 from tolerate.checks.webhooks import CALL_FAILED
 from tolerate.cluster.pod_history import DRAINS, REMOVALS, is_removal
@@ -137,7 +137,7 @@ class _Redactor:
     def _signs_in_message(self, text: str) -> list[str]:
         quoted = [found[0] for phrase in _QUOTED_PHRASES if (found := phrase.search(text))]
         fixed = [found.expand(words) for phrase, words in _STAND_INS.items() if (found := phrase.search(text))]
-        agents = sorted(self._agents.intersection(re.findall(r"[\w-]+", text)))
+        agents = sorted(self._agents & address_parts(text))
         # A webhook's name runs up to the next quote.
         return [*(f'{phrase}"' if phrase.count('"') == 1 else phrase for phrase in quoted), *fixed, *agents]
 
