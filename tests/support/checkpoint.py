@@ -1,7 +1,8 @@
 """Putting a sandbox back as it was, straight in etcd.
 
-One transaction removes everything at once, with no finalizer, grace period or webhook in the way. The API
-server and the controllers see ordinary deletions.
+No finalizer, grace period or webhook is in the way, and the API server and the controllers see ordinary deletions.
+Each has a revision of its own. The API server ends a watch that falls behind, and its client resumes after the last
+revision that it saw, so it would miss the rest of a transaction: the scheduler would keep pods that are gone.
 """
 
 import base64
@@ -19,6 +20,7 @@ _LEFT_ALONE = (
 )
 # Each late Event for a missing namespace would stall its sender, and a living one regrows its account.
 _DELETED_LAST = ("/registry/namespaces/", "/registry/serviceaccounts/")
+_OWNED = (("/registry/replicasets/", "/registry/jobs/", "/registry/controllerrevisions/"), "/registry/pods/")
 _QUIET_SECONDS = 0.06
 
 
@@ -33,7 +35,8 @@ class Checkpoint:
         while added := (now := self._entries(keys_only=True)).keys() - self._saved.keys():
             assert time.monotonic() < deadline, f"Something keeps creating {added}."
             doomed = [key for key in added if not key.startswith(_DELETED_LAST)] or added
-            self._call("txn", success=[{"request_delete_range": {"key": _encode(key)}} for key in doomed])
+            for key in sorted(doomed, key=_turn):
+                self._call("deleterange", key=_encode(key))
             time.sleep(_QUIET_SECONDS)
         for key, entry in self._saved.items():
             if now.get(key, {}).get("mod_revision") != entry["mod_revision"]:
@@ -49,6 +52,11 @@ class Checkpoint:
         reply = self._etcd.request("POST", f"/v3/kv/{method}", body=json.dumps(request))
         assert reply.status == 200, reply.data
         return reply.json()
+
+
+def _turn(key):
+    """Owners go first, or they would replace what they own."""
+    return next((turn for turn, prefix in enumerate(_OWNED, 1) if key.startswith(prefix)), 0)
 
 
 def _encode(key):
