@@ -49,7 +49,7 @@ def _verdict(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[F
     failing = {finding.subject for finding in findings if finding.severity == "error"}
     applications = [impact for impact in impacts if not after.is_system(impact.workload)]
     system = sum(str(each.workload.ref) in failing for each in impacts if after.is_system(each.workload))
-    hurt = sum(impact.outcome in ("down", "degraded", "loops", "fragile") for impact in applications)
+    hurt = sum(impact.is_harmed for impact in applications)
     evicted = sum(len(impact.evictions) for impact in impacts)
     tail = f" It evicts {count(evicted, 'pod')}." if evicted else ""
     victims = [count(number, noun) for number, noun in ((system, "system workload"), (hurt, "application")) if number]
@@ -58,6 +58,8 @@ def _verdict(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[F
         return f"Not safe: {title} {harm}.{tail}"
     if after.unseen:
         return f"No full answer: nothing seen says that {title} breaks a system workload, but not all was seen.{tail}"
+    if elsewhere := after.harm_elsewhere:
+        return f"In {after.namespace}, {title} breaks {count(hurt, 'application') if hurt else 'nothing'}. {elsewhere}"
     if hurt:
         return f"System workloads survive {title}, but it breaks {victims[0]}.{tail}"
     if gaps := sum(impact.has_gap for impact in impacts):

@@ -68,7 +68,7 @@ def verify(
     skipped = [f"{check.name}: {check.detail}" for check in wanted if check.status == "skipped"]
     evictions = sorted(recent_evictions(after), key=lambda each: not each[1])
     return VerifyReport(
-        verdict=_verdict(change, wanted, bool(state.unseen)),
+        verdict=_verdict(after, wanted),
         scope=(*change.scope, *_not_in_force(snapshot, change)),
         checks=wanted if probes is not None else wanted + skipped_probes("--no-probe was given."),
         evictions=tuple(_reported(history, lost) for history, lost in evictions),
@@ -206,13 +206,16 @@ def _reported(history: PodHistory, lost: bool) -> PastEviction:
     return PastEviction(history.subject, owner, node, history.deleted_at, history.evicted_by, lost)
 
 
-def _verdict(change: NodeChange, checks: tuple[Check, ...], unread: bool) -> str:
+def _verdict(after: Simulation, checks: tuple[Check, ...]) -> str:
+    change = after.change
     statuses, total = Counter(check.status for check in checks), count(len(checks), "check")
     if statuses["failed"]:
         return f"Not working under {change.title}: {statuses['failed']} of {total} failed."
     if statuses["skipped"]:
         return f"No full answer: none failed, but {statuses['skipped']} of {total} could not be made."
-    if unread:
+    if elsewhere := after.harm_elsewhere:
+        return f"In {after.namespace}, all {total} passed. {elsewhere}"
+    if after.unseen:
         return f"No full answer: all {total} passed, but not all of the cluster could be read."
     return f"Working under {change.title}: all {total} passed."
 

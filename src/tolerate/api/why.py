@@ -155,8 +155,8 @@ def _everything(diagnoser: Diagnoser, namespace: str | None) -> list[Diagnosis]:
     workloads = state.by_stage(state.snapshot.workloads.values())
 
     def steps() -> Steps:
-        if namespace is None:
-            yield from diagnoser.unfit_nodes(state.index.nodes)
+        hosts = {pod.spec.node_name for pod in state.snapshot.pods if pod.namespace == namespace and pod.active}
+        yield from diagnoser.unfit_nodes(node for node in state.index.nodes if namespace is None or node.name in hosts)
         for workload in workloads:
             if namespace in (None, workload.ref.namespace):
                 yield from diagnoser.workload(workload, asked=False)

@@ -108,15 +108,25 @@ def _obstacle(pod: Pod) -> str:
     return next(filter(None, reasons), f"{pod.status.phase or 'Pending'}, and not Ready")
 
 
-@check("dns-missing", "no-ready-endpoints", on=On.VERIFY, rank=30)
-def essential_services(after: Simulation) -> Iterator[Finding]:
-    state, services = after.before, after.before.services
+@check("dns-missing", on=On.VERIFY, rank=30)
+def cluster_dns(after: Simulation) -> Iterator[Finding]:
+    state = after.before
     if state.snapshot.saw(Service) and not dns_services(state):
         message = "Cluster DNS is not installed: no Service on port 53 is labelled k8s-app=kube-dns."
         remedy = Remedy("install", USUAL_DNS, "Install CoreDNS, or its add-on.")
         yield Finding(code="dns-missing", severity="error", subject=USUAL_DNS, message=message, remedy=remedy)
+
+
+@check("no-ready-endpoints", on=On.NO_CHANGE | On.VERIFY, rank=31)
+def essential_services(after: Simulation) -> Iterator[Finding]:
+    state, services = after.before, after.before.services
+    # Plain manifests show nothing that runs.
+    if after.change.is_empty and not (state.snapshot.nodes and state.snapshot.saw(Pod)):
+        return
     for reference, loss in (webhook_services(state) | dns_services(state)).items():
-        if not services.is_down(reference):
+        if not services.is_down(reference) or (
+            after.change.is_empty and state.namespace not in (None, reference.namespace)
+        ):
             continue
         subject, service = service_ref(reference), services.find(reference)
         fault = "has no ready endpoints" if service else "does not exist"

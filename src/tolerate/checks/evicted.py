@@ -140,7 +140,7 @@ def _by_unknown_taint(state: Simulation, history: PodHistory) -> Diagnosis:
         + history.eviction_record
     )
     if history.node:
-        whereabouts = "no taint that the node has now accounts for it, so that taint has gone"
+        whereabouts = "no taint that the node has now accounts for it: that taint has gone, or its template has changed"
     elif history.pod.spec.node_name and state.needs(Node):
         whereabouts = "that node has been removed since"
     else:

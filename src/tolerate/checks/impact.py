@@ -11,8 +11,9 @@ from tolerate.checks.remedies import remedy_for
 from tolerate.kube.nodes import Node
 from tolerate.kube.taints import NO_SCHEDULE
 from tolerate.kube.wording import count, some, when
+from tolerate.platforms.catalogue import is_control_plane
 from tolerate.platforms.locks import LOCKS, platform_of
-from tolerate.platforms.roles import AUTOSCALER, WEBHOOK_BACKEND
+from tolerate.platforms.roles import AUTOSCALER, CONTROL_PLANE, WEBHOOK_BACKEND
 from tolerate.results.findings import Finding, Remedy, Severity
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import first_match
@@ -31,6 +32,22 @@ def workload_impacts(after: Simulation) -> Iterator[Finding]:
     for impact in after.reported:
         yield from describe.of(impact)
     yield from describe.autoscaler()
+
+
+@check("control-plane-lost", on=On.POOLS, rank=5)
+def control_plane_nodes(after: Simulation) -> Iterator[Finding]:
+    """Some distributions run the control plane outside pods, so that only its nodes' labels show it."""
+    members = [node for node in after.before.index.nodes if is_control_plane(node.labels)]
+    going = [node for node in members if node.name in after.change.removed]
+    if going and 2 * len(going) >= len(members) and not after.before.agents.with_role(CONTROL_PLANE):
+        subject, names = str(going[0].ref), some([node.name for node in going])
+        yield Finding(
+            code="control-plane-lost",
+            severity="error",
+            subject=subject,
+            message=f"The control plane runs on {count(len(members), 'node')}, and has no majority without {names}.",
+            remedy=Remedy("add-nodes", subject, "Join another control-plane node first, and remove one at a time."),
+        )
 
 
 @check("taint-near-miss", on=On.TAINTS, rank=60)

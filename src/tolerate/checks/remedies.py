@@ -127,12 +127,16 @@ def remedy_for(after: Simulation, impact: WorkloadImpact) -> Remedy:
         return _for_pools(after, impact, ref)
     if not impact.workload.is_daemon_set and any(map(after.taints.is_transient, change.taints)):
         return Remedy("add-nodes", ref, "Give it other nodes: this taint marks a node as unfit for pods.")
+    if impact.workload.ref.kind == "Job" and impact.workload.metadata.uid and not impact.evictions:
+        return Remedy("review", ref, "A Job's template cannot change. Add the toleration where the Job is made.")
     remedy = tolerate_remedy(ref, change.taints)
     text = "Give it other nodes; tolerate the taint only if it belongs on these."
     return remedy if impact.role else replace(remedy, action="add-nodes", text=text)
 
 
 def _for_pools(after: Simulation, impact: WorkloadImpact, ref: str) -> Remedy:
+    if impact.workload.is_static:
+        return Remedy("add-nodes", ref, "Join another control-plane node first, and remove one at a time.")
     if impact.never_replaced:
         return Remedy("review", ref, "Let it finish before the drain, or start it again afterwards.")
     if avoids_node_pools(impact.workload.template.spec):

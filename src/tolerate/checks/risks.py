@@ -45,10 +45,16 @@ def _risks(diagnoser: Diagnoser, workload: Workload) -> Iterator[Finding]:
     yield from seen
     if any(finding.severity == "error" for finding in seen):
         return
-    if state.snapshot.saw(Pod) and (missing_replicas(workload) or not all(pod.ready for pod in workload.pods)):
+    doubtful = workload.is_daemon_set or missing_replicas(workload) or not all(pod.ready for pod in workload.pods)
+    if doubtful and state.snapshot.saw(Pod):
         # What else `why` would find is no risk to the cluster as a whole, but "nothing is at risk" would be false.
         found = diagnoser.resolve(diagnoser.workload(workload, asked=False, past=False))
-        yield from (replace(finding, severity="warning") for finding in found if finding.severity == "error")
+        faults, known = (
+            ("error", "warning") if workload.ref in state.roles else ("error",),
+            {(f.code, f.subject) for f in seen},
+        )
+        new = (each for each in found if each.severity in faults and (each.code, each.subject) not in known)
+        yield from (replace(finding, severity="warning") for finding in new)
     if not workload.is_daemon_set:
         yield from near_misses(state, workload)
         yield from wildcard_toleration(state, workload)

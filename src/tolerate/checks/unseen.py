@@ -17,6 +17,7 @@ from tolerate.kube.snapshot import NAMESPACE_LABEL
 from tolerate.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim
 from tolerate.kube.taints import NO_SCHEDULE, PREFER_NO_SCHEDULE
 from tolerate.kube.wording import some, when
+from tolerate.kube.workloads import Workload
 from tolerate.platforms.kinds import POOL_KINDS
 from tolerate.platforms.pools import NODE_POOL
 from tolerate.results.findings import Finding, Remedy
@@ -33,6 +34,8 @@ def unread_and_unmodelled(after: Simulation) -> Iterable[Finding]:
     change = after.change
     _note_lacking(after, kinds_read(subject(bool(change.taints), bool(change.removed or change.added))))
     for ref, impact in after.impacts.items():
+        if after.is_reported(ref) and (impact.evicted_after is not None or change.removed):
+            _note_cut(after, impact.workload)
         impact.doubts += _doubts(after, impact) if impact.moves_to or change.is_empty else ()
         if impact.doubts and impact.outcome != "down" and after.is_reported(ref):
             after.note_unseen(f"{ref}: placement is not modelled, since {impact.doubts[0]}")
@@ -81,6 +84,18 @@ def unseen_by_fix(after: Simulation, *, named: bool, unvouched: bool, restart: b
     needed = {ClusterRoleBinding: unvouched, **dict.fromkeys(POOL_KINDS, _pools_matter(after))}
     harmless = {f"{k.PLURAL}: {why}" for k, why in after.before.snapshot.unread.items() if not needed.get(k, True)}
     return (*(text for text in after.unseen if text not in harmless), *(() if named else skipped))
+
+
+def _note_cut(after: Simulation, workload: Workload) -> None:
+    """A dump may hold only some of a kind. A live cluster's lists differ only by the moment between them."""
+    snapshot, controller = after.before.snapshot, workload.controller
+    if snapshot.taken or not (snapshot.nodes and snapshot.saw(Pod)):
+        return
+    if controller and max(controller.status.ready_replicas, controller.status.number_available) > len(workload.pods):
+        after.note_unseen(f"pods: {workload.ref} counts more than were read; add `kubectl get pods -A -o json`")
+    for name in {pod.spec.node_name for pod in workload.pods} if not after.change.flags else ():
+        if name and after.before.node(name) is None:
+            after.note_unseen(f"nodes: {name} is not among those read; see `kubectl get nodes`")
 
 
 def _note_lacking(after: Simulation, kinds: Kinds, always: Kinds = ()) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from enum import StrEnum
 from fnmatch import translate
 from functools import cache, lru_cache
@@ -279,3 +280,9 @@ def _all_images() -> tuple[str, ...]:
 @cache
 def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, patterns)))
+
+
+def is_control_plane(labels: Iterable[str]) -> bool:
+    """The labels of such a node have the keys of its taints."""
+    roles = (known_taint(Taint(key, "", "")) for key in labels if key.startswith("node-role."))
+    return any(role and role.taint_class is TaintClass.CONTROL_PLANE for role in roles)

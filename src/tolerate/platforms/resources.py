@@ -63,7 +63,7 @@ def pod_maker(group: str, kind: str, spec: Any) -> Resource | None:
             return each
     if matches_any(_KNOWN.make_no_pods, group) or not isinstance(spec, dict):
         return None
-    return Resource() if spec.keys() & {"replicas", "image"} or _describes_pods(spec) else None
+    return Resource() if _describes_pods(spec) else None
 
 
 def unknown_pool_fields(form: str, value: dict[str, Any]) -> tuple[str, ...]:
@@ -75,6 +75,8 @@ def unknown_pool_fields(form: str, value: dict[str, Any]) -> tuple[str, ...]:
 def _describes_pods(value: Any) -> bool:
     if isinstance(value, dict):
         signs = ("containers", "tolerations", "podtemplate", "podspec")
+        if value.keys() & {"replicas", "replicaCount", "image", "chart", "chartName"}:
+            return True
         return any(key.lower().endswith(signs) or _describes_pods(inner) for key, inner in value.items())
     return isinstance(value, list) and any(map(_describes_pods, value))
 

@@ -21,7 +21,7 @@ from tolerate.scheduler.topology import Topology, hard_spread
 from tolerate.scheduler.volumes import claimed_volumes, nodes_reaching
 
 Rule = Literal[
-    "node-name", "node-selector", "node-affinity", "taint", "volume", "deleted-claim",
+    "node-name", "node-selector", "node-affinity", "taint", "volume", "deleted-claim", "not-ready",
     "host-port", "pod-affinity", "pod-anti-affinity", "spread", "resource",
 ]  # fmt: skip
 
@@ -44,6 +44,7 @@ _PHRASES: dict[Rule, str] = {
     "taint": "untolerated taint {}",
     "volume": "the volume of claim {} is out of reach",
     "deleted-claim": "its claim {} is being deleted",
+    "not-ready": "the node is down",
     "host-port": "host port {} is taken",
     "pod-affinity": "no pod there meets its pod affinity by {}",
     "pod-anti-affinity": "pod anti-affinity by {}",

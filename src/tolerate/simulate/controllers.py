@@ -27,6 +27,7 @@ from tolerate.simulate.replacements import Batch, batches, tolerant
 class Controllers:
     def __init__(self, before: ClusterState, change: NodeChange, index: NodeIndex, taints: Taints) -> None:
         self.snapshot, self.change, self.index = before.snapshot, change, index
+        self._services = before.services
         self._has_nodes = bool(self.snapshot.nodes or change.added)
         # With no change, the timers that run now are played out.
         present = {node.name: node.taints for node in index.nodes if node.spec.taints} if change.is_empty else {}
@@ -101,7 +102,9 @@ class Controllers:
     def _replacements(self) -> Iterator[tuple[WorkloadImpact, Batch]]:
         for impact in self.impacts.values():
             if pods := [pod for pod, _ in impact.evictions]:
-                impact.never_replaced = _never_replaced(impact.workload, pods)
+                impact.never_replaced = _never_replaced(impact.workload, pods) or self._refused(impact.workload)
+                if _fails_to_create(impact.workload):
+                    impact.doubts.append("the API server has been refusing its new pods")
                 if impact.never_replaced:
                     impact.stranded, impact.needs_toleration = len(pods), self._by_taint(pods)
                 elif is_ordered(impact):
@@ -110,6 +113,12 @@ class Controllers:
                         yield impact, batches(self.snapshot, impact.workload, [pod])[0]
                 else:
                     yield from ((impact, batch) for batch in batches(self.snapshot, impact.workload, pods))
+
+    def _refused(self, workload: Workload) -> str | None:
+        """A webhook's match conditions may spare the pod, and are not evaluated."""
+        hooks = self._services.refusing(new_pod(self.snapshot, workload)) if self._services.hooks else ()
+        name = next((hook.webhook.name for hook in hooks if not hook.webhook.match_conditions), None)
+        return name and f"the webhook {name} is down, and refuses new pods"
 
     def _place(self, impact: WorkloadImpact, batch: Batch) -> list[Pod]:
         """Place a batch, and return the pods whose replacements found no place."""
@@ -181,6 +190,11 @@ def _turn(entry: tuple[WorkloadImpact, Batch]) -> tuple[int, ...]:
     impact, spec = entry[0], entry[1].pod.spec
     delay, size = impact.evictions[0][1], requests(spec).get("cpu", 0)
     return not impact.workload.is_daemon_set, delay, -(spec.priority or 0), impact.role is not None, -size
+
+
+def _fails_to_create(workload: Workload) -> bool:
+    controllers = filter(None, (workload.controller, *workload.children))
+    return any(condition(each.status.conditions, "ReplicaFailure").status == "True" for each in controllers)
 
 
 def _never_replaced(workload: Workload, evicted: list[Pod]) -> str | None:

@@ -59,6 +59,10 @@ class WorkloadImpact:
         return bool(self.evictions or self.retired)
 
     @property
+    def is_harmed(self) -> bool:
+        return self.outcome in ("down", "degraded", "loops", "fragile")
+
+    @property
     def has_gap(self) -> bool:
         """It has a ready pod now, and for a moment will have none. A DaemonSet's pods serve only their own nodes."""
         return (

@@ -9,7 +9,7 @@ from tolerate.kube.taints import Taint, Tolerations
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import tolerates_for_ever
 from tolerate.scheduler.nodeindex import NodeIndex, NodeSet, union
-from tolerate.scheduler.scheduler import Scheduler
+from tolerate.scheduler.scheduler import FilterFailure, Scheduler
 from tolerate.simulate.change import NodeChange
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.replacements import tolerant
@@ -27,6 +27,11 @@ class Placement:
         self.carrying = index.named(
             node.name for node in snapshot.nodes if set(node.taints) & set(change.taints_on.get(node.name, ()))
         )
+        # The scheduler may bind a pod to one of these, but it would not run.
+        self._dead = index.named(
+            node.name for node in index.members(index.all & ~index.elastic) if taints.is_dead(node)
+        )
+        self._dead &= ~union(nodes for taint, nodes in self.reach.items() if taints.is_transient(taint))
         # The nodes that exist only once an autoscaler has seen a pod waiting for them.
         self.on_demand = union(index.of_pool(pool.ref) for pool in change.pools if pool.is_node_pool)
 
@@ -38,13 +43,13 @@ class Placement:
 
     def place(self, pod: Pod, copies: int) -> tuple[list[int], int]:
         """The positions of the copies that fit, and how many of them can stay there for ever."""
-        timed = self.timed(pod)
-        placed = self.scheduler.place(pod, copies, ~timed & ~self.on_demand)
+        timed, alive = self.timed(pod), ~self._dead
+        placed = self.scheduler.place(pod, copies, alive & ~timed & ~self.on_demand)
         if self.on_demand:
-            placed += self.scheduler.place(pod, copies - len(placed), ~timed)
+            placed += self.scheduler.place(pod, copies - len(placed), alive & ~timed)
         lasting = len(placed)
         # On any node, since a pod that lands on the taint can even out a spread and so open another.
-        return placed + (self.scheduler.place(pod, copies - lasting) if timed else []), lasting
+        return placed + (self.scheduler.place(pod, copies - lasting, alive) if timed else []), lasting
 
     def awaits_launch(self, impact: WorkloadImpact) -> bool:
         """None of its pods stays, and no replacement has a node that is there without an autoscaler."""
@@ -57,11 +62,15 @@ class Placement:
 
     def explain(self, impact: WorkloadImpact, pod: Pod) -> bool:
         """Note why a pod has no place. False if it might yet make itself one, by preemption."""
-        if self.scheduler.fits_by_preempting(pod):
+        if self.scheduler.fits_by_preempting(pod, ~self._dead):
             impact.doubts.append("it fits only by preempting pods of lower priority")
             return False
         if not impact.failures:
-            impact.failures = self.scheduler.why_not(pod)
+            down = self._dead & self.scheduler.allowed(pod)
+            impact.failures = {
+                why: rest for why, nodes in self.scheduler.why_not(pod).items() if (rest := nodes & ~down)
+            }
+            impact.failures |= {FilterFailure("not-ready", None): down} if down else {}
             impact.pool_taints_to_tolerate = min(self._pool_taints(pod), key=len, default=())
         return True
 

@@ -11,6 +11,7 @@ from tolerate.cluster.state import Barriers, ClusterState, within
 from tolerate.kube.base import Condition, Ref
 from tolerate.kube.pods import Pod, PodSpec, PodStatus
 from tolerate.kube.snapshot import Snapshot
+from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import Component
 from tolerate.platforms.locks import is_required
@@ -74,6 +75,14 @@ class Simulation(ClusterState):
         """The impacts in the state's namespace, by stage."""
         workloads = (each for ref, each in self._snapshot.workloads.items() if self.is_reported(ref))
         return [self.impacts[workload.ref] for workload in self.by_stage(workloads)]
+
+    @property
+    def harm_elsewhere(self) -> str:
+        """A sentence, if system workloads break outside the namespace that the report is narrowed to."""
+        outside = (each for ref, each in self.impacts.items() if not self.is_reported(ref))
+        broken = [each.workload for each in outside if each.is_harmed and self.is_system(each.workload)]
+        refs = [each.ref for each in self.by_stage(broken)]
+        return f"Outside {self.namespace}, {self.change.title} breaks {some(refs, 2)}; leave out -n." if refs else ""
 
     @property
     def placement(self) -> Placement:

@@ -48,11 +48,14 @@ class _Outline(msgspec.Struct, rename="camel", gc=False):
     items: list[Raw] | dict[str, Raw] | None = None
 
 
-class _Other(msgspec.Struct, gc=False):
+class _Other(msgspec.Struct, rename="camel", gc=False):
     """The data of a Secret or a ConfigMap is not even decoded."""
 
     metadata: Any = None
     spec: Any = None
+    # Of a kustomization file.
+    helm_charts: Any = None
+    resources: Any = None
 
 
 _OUTLINE = msgspec.json.Decoder(_Outline | list[Raw] | str | float | bool | None)
@@ -215,6 +218,10 @@ def _other(text: bytes | Raw, kind: str, version: str, place: Place) -> Unreadab
         return None
     except RecursionError:
         return Unreadable(Ref(kind, "", f"(at {place})"), TOO_DEEP)
+    if kind == "Kustomization" and (other.helm_charts or "://" in str(other.resources)):
+        return Unreadable(
+            Ref(kind, "", f"(at {place})"), "it brings in charts or remote files; give `kustomize build`'s output"
+        )
     if not ((meant or resource or not kind) and (ref := _named(kind or "Object", other.metadata))):
         return None
     if meant:
