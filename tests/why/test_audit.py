@@ -38,7 +38,7 @@ CASES = {
         "fragile",
     ),
     "room elsewhere": ([node("w", "team:NoSchedule"), PLAIN, running(DNS, "w"), DNS_SERVICE], [], "unaffected"),
-    "pending": ([POOL, pending(DNS), DNS_SERVICE], ["error pending-on-taint"], "down"),
+    "pending": ([POOL, pending(DNS), DNS_SERVICE], ["error pending-on-taint", "error no-ready-endpoints"], "down"),
     "an idle SUNK cluster": (
         [node("w", labels=o.COMPUTE), running(DNS, "w"), DNS_SERVICE],
         ["error exposed-to-lock"],

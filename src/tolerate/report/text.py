@@ -144,7 +144,9 @@ def _entry(cause: Cause, next_command: str | None) -> list[str]:
 def _effects(cause: Cause) -> list[str]:
     """The worst first. Subjects with the same message share a line."""
     by_message = defaultdict(list)
-    for finding in cause.findings:
+    # A taint's victim is told of once, though several checks may have found it.
+    firsts = {finding.remedy.target: finding for finding in reversed(cause.findings)}
+    for finding in (each for each in cause.findings if not cause.taints or firsts[each.remedy.target] is each):
         by_message[finding.message].append(finding.subject)
     groups = list(by_message.items())
     items = [f"{some(subjects, 1)}: {message}" for message, subjects in groups[:_EFFECTS]]
