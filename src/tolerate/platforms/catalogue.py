@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from enum import StrEnum
-from fnmatch import translate
+from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -218,7 +218,9 @@ _WITHOUT_IMAGE = tuple(component for component in COMPONENTS if not component.im
 
 
 def matches_any(patterns: tuple[str, ...], text: str) -> bool:
-    return bool(patterns and _compiled(patterns).match(text))
+    """A pattern is compiled only once its fixed part is found, since compiling them all would slow every start."""
+    literals, wildcards = _with_fixed_parts(patterns)
+    return text in literals or any(part in text and fnmatchcase(text, pattern) for part, pattern in wildcards)
 
 
 @lru_cache(maxsize=4096)
@@ -278,8 +280,8 @@ def _all_images() -> tuple[str, ...]:
 
 
 @cache
-def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, patterns)))
+def _with_fixed_parts(patterns: tuple[str, ...]) -> tuple[set[str], list[tuple[str, str]]]:
+    return set(patterns), [(max(pattern.split("*"), key=len), pattern) for pattern in patterns if "*" in pattern]
 
 
 def is_control_plane(labels: Iterable[str]) -> bool:
