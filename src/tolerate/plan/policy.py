@@ -105,7 +105,7 @@ def covered_by(policy: dict[str, Any]) -> frozenset[Ref] | None:
 
 
 def _variables(taint: Taint) -> dict[str, str]:
-    """CEL. `matching` mirrors `rules.matching.matches`, and only its first entry counts."""
+    """CEL. `matching` mirrors `scheduler.matching.matches`, and only its first entry counts."""
     key, value, effect = map(_literal, (taint.key, taint.value, taint.effect))
     matching = (
         f'filter(t, t.?key.orValue("") in ["", {key}] && t.?effect.orValue("") in ["", {effect}] && '
