@@ -21,6 +21,11 @@ def custom(api_version, kind, **fields):
     return o.manifest(api_version, kind, "x", **fields)
 
 
+def job_that(action):
+    rule = {"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}
+    return running(o.job("j", spec={"backoffLimit": 0, "podFailurePolicy": {"rules": [rule]}}), "a", "b")
+
+
 REFUSED = with_status(WEB[0], conditions=[{"type": "ReplicaFailure", "status": "True"}])
 STAYS = o.deployment("web", tolerations=[""])
 CASES = {
@@ -31,6 +36,17 @@ CASES = {
     ),
     "a dead webhook refuses the replacement": (TAINT, [A, B, WEB, HOOK], "is down, and refuses new pods"),
     "its new pods are being refused": (TAINT, [A, B, REFUSED, WEB[1:]], "has been refusing"),
+    "that dead node gets a lifecycle taint too": (
+        ("karpenter.sh/disrupted:NoSchedule", "--node", "b", "--remove", "n=a"),
+        [A, o.node("b", ready="Unknown"), running(o.deployment("web", tolerations=[""]), "a")],
+        "the node is down",
+    ),
+    "a Job that an eviction fails": (TAINT, [A, B, job_that("FailJob")], "may fail the Job"),
+    "a Job with a limit for each index": (
+        TAINT,
+        [A, B, running(o.job("j", spec={"backoffLimitPerIndex": 0}), "a", "b")],
+        "may fail the Job",
+    ),
     "a control plane without pods": (
         ("--remove", "n=a"),
         [o.node("a", labels={"n": "a", **MEMBER}), B, running(o.deployment("web"), "b")],
@@ -75,8 +91,9 @@ def test_it_is_not_safe_and_says_why(dump, change, objects, words):
     assert (result.json["verdict"].startswith("Safe"), words in result.stdout) == (False, True)
 
 
-def test_the_same_cluster_with_nothing_wrong_is_safe(dump):
-    assert ask("check", *TAINT, "-f", dump(A, B, WEB), "--assume-complete").stdout.startswith("Safe")
+@pytest.mark.parametrize("objects", [WEB, job_that("Ignore")], ids=["a Deployment", "a Job that ignores evictions"])
+def test_the_same_cluster_with_nothing_wrong_is_safe(dump, objects):
+    assert ask("check", *TAINT, "-f", dump(A, B, objects), "--assume-complete").stdout.startswith("Safe")
 
 
 @pytest.mark.parametrize("objects", [HOOK, o.cluster_dns(replicas=0)], ids=["a webhook", "DNS"])

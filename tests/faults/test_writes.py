@@ -241,7 +241,8 @@ def test_a_signal_during_a_stalled_read_leaves_nothing(cluster, proxy, number):
 
 
 def kill_during_the_hold(cluster, proxy, ref):
-    proxy.inject(f.after_landing(f.stall), lambda exchange: exchange.writes and "sets" in exchange.resource, turns={0})
+    plural = f"{ref.partition('/')[0].lower()}s"
+    proxy.inject(f.after_landing(f.stall), lambda exchange: exchange.writes and plural in exchange.resource, turns={0})
     process = proxy.start("fix", "sunk", "--yes")
     cluster.wait_until(lambda: "kubectl-tolerate/undo" in cluster.get(ref)["metadata"].get("annotations", {}))
     process.kill()
@@ -260,6 +261,18 @@ def test_a_strategy_that_the_owner_sets_during_the_hold_stays(cluster, proxy, st
     cluster.patch(ref, [{"op": "replace", "path": "/spec/updateStrategy", "value": strategy}])
     assert cluster.tolerate("fix", "sunk", "--yes").code == 0
     assert cluster.get(ref)["spec"]["updateStrategy"] == strategy
+
+
+def test_a_max_surge_that_the_owner_sets_during_the_hold_stays(cluster, proxy):
+    ref, strategy = "Deployment/default/w", {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": "50%"}}
+    cluster.create(o.node("a"), o.deployment("w", 4, spec={"strategy": strategy}, **CRITICAL))
+    cluster.kubelet.hold = lambda pod: pod["spec"]["containers"][0]["image"] == "app:2"
+    cluster.kubectl("set", "image", "deployment/w", "main=app:2")
+    cluster.settle()
+    kill_during_the_hold(cluster, proxy, ref)
+    cluster.patch(ref, {"spec": {"strategy": {"rollingUpdate": {"maxSurge": "75%"}}}})
+    assert cluster.tolerate("fix", "sunk", "--yes").code == 0
+    assert cluster.get(ref)["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == "75%"
 
 
 def test_an_undo_that_is_refused_still_ends_the_hold_of_a_killed_fix(cluster, proxy):

@@ -1,5 +1,6 @@
 """Asking the API server whether it would admit a workload's new pod. No snapshot shows what admission will say."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from tolerate.kube.errors import TolerateError
 from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
 
+_NO_RIGHT = re.compile("cannot (create|list) resource")
 _QUOTAS = "/api/v1/namespaces/{}/resourcequotas"
 
 
@@ -50,7 +52,7 @@ def admitted_pod(live: Live, workload: Workload, **fields: Any) -> Pod:
         return admitted
     except (RequestError, msgspec.ValidationError) as error:
         # Lacking the right to ask says nothing of what the controller may do.
-        if isinstance(error, ApiError) and error.refused and "cannot create resource" not in error.status.message:
+        if isinstance(error, ApiError) and error.refused and not _NO_RIGHT.search(error.status.message):
             raise NotAdmittedError(f"lose pods, since a new one is refused ({clause(error)})") from error
         cause = clause(error) if isinstance(error, RequestError) else "its answer cannot be read"
         raise NotAdmittedError(f"be unproven, since the dry run of a new pod failed ({cause})") from error

@@ -127,7 +127,7 @@ def _holding(workload: Workload, edit: Edit) -> tuple[Frozen, Patch]:
     sizes = [child.spec.replicas for child in workload.children if child.spec.replicas]
     in_use = sum(sizes) - controller.spec.replicas
     if rolling and len(sizes) > 1 and 0 < in_use < most_surge(controller, controller.spec.replicas):
-        return replace(frozen, max_surge=rolling.max_surge), pausing + patches.put(_MAX_SURGE, in_use)
+        return replace(frozen, held_at=in_use, max_surge=rolling.max_surge), pausing + patches.put(_MAX_SURGE, in_use)
     return frozen, pausing
 
 
@@ -136,7 +136,8 @@ def _letting_go(controller: Controller, frozen: Frozen | None) -> Patch:
     if frozen is None:
         return []
     if isinstance(controller, Deployment):
-        lowered = frozen.max_surge is not None and controller.spec.strategy.rolling_update
+        rolling = controller.spec.strategy.rolling_update
+        lowered = frozen.max_surge is not None and rolling and rolling.max_surge == frozen.held_at
         return patches.put("/spec/paused", False) + (patches.put(_MAX_SURGE, frozen.max_surge) if lowered else [])
     if _takes_partition(controller):
         held_at = max(controller.spec.replicas, frozen.partition) if frozen.held_at is None else frozen.held_at

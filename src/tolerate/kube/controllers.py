@@ -25,6 +25,22 @@ class Strategy(Struct, frozen=True):
     rolling_update: RollingUpdate | None = None
 
 
+class PodFailureRule(Struct, frozen=True):
+    action: str = ""
+    on_pod_conditions: tuple[Condition, ...] = ()
+
+
+class PodFailurePolicy(Struct, frozen=True):
+    rules: tuple[PodFailureRule, ...] = ()
+
+    @property
+    def ignores_evictions(self) -> bool:
+        """By its first rule, since an earlier one could match the exit code of the evicted pod."""
+        first = self.rules[0] if self.rules else PodFailureRule()
+        patterns = ((each.type, each.status or "True") for each in first.on_pod_conditions)
+        return first.action == "Ignore" and ("DisruptionTarget", "True") in patterns
+
+
 class JobTemplate(Struct, frozen=True):
     spec: "ControllerSpec"
 
@@ -41,7 +57,8 @@ class ControllerSpec(Struct, frozen=True):
     volume_claim_templates: tuple[Present, ...] = ()
     pod_management_policy: str = "OrderedReady"
     backoff_limit: int = 6
-    pod_failure_policy: Present | None = None
+    backoff_limit_per_index: int | None = None
+    pod_failure_policy: PodFailurePolicy | None = None
 
 
 class ControllerStatus(Struct, frozen=True):

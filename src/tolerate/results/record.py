@@ -26,7 +26,7 @@ class Frozen(Struct, frozen=True):
     field: PodField
     # A StatefulSet's partition before the change.
     partition: int = 0
-    # The partition that holds it, where one does.
+    # The partition that holds it, or the maxSurge that the hold has set.
     held_at: int | None = None
     # A Deployment's maxSurge before the change, where the hold has lowered it.
     max_surge: CountOrPercent | None = None

@@ -103,8 +103,7 @@ class Controllers:
         for impact in self.impacts.values():
             if pods := [pod for pod, _ in impact.evictions]:
                 impact.never_replaced = _never_replaced(impact.workload, pods) or self._refused(impact.workload)
-                if _fails_to_create(impact.workload):
-                    impact.doubts.append("the API server has been refusing its new pods")
+                impact.doubts += _doubts_of_replacing(impact.workload, pods)
                 if impact.never_replaced:
                     impact.stranded, impact.needs_toleration = len(pods), self._by_taint(pods)
                 elif is_ordered(impact):
@@ -192,9 +191,14 @@ def _turn(entry: tuple[WorkloadImpact, Batch]) -> tuple[int, ...]:
     return not impact.workload.is_daemon_set, delay, -(spec.priority or 0), impact.role is not None, -size
 
 
-def _fails_to_create(workload: Workload) -> bool:
+def _doubts_of_replacing(workload: Workload, evicted: list[Pod]) -> Iterator[str]:
     controllers = filter(None, (workload.controller, *workload.children))
-    return any(condition(each.status.conditions, "ReplicaFailure").status == "True" for each in controllers)
+    if any(condition(each.status.conditions, "ReplicaFailure").status == "True" for each in controllers):
+        yield "the API server has been refusing its new pods"
+    if isinstance(job := workload.controller_of(evicted[0]), Job):
+        policy = job.spec.pod_failure_policy
+        if not policy.ignores_evictions if policy else job.spec.backoff_limit_per_index is not None:
+            yield "its podFailurePolicy or backoffLimitPerIndex may fail the Job for an eviction"
 
 
 def _never_replaced(workload: Workload, evicted: list[Pod]) -> str | None:
@@ -203,7 +207,7 @@ def _never_replaced(workload: Workload, evicted: list[Pod]) -> str | None:
     if workload.is_bare:
         return "it is a bare pod, so nothing recreates it"
     job = workload.controller_of(evicted[0])
-    if isinstance(job, Job) and job.spec.pod_failure_policy is None:
+    if isinstance(job, Job) and job.spec.pod_failure_policy is None and job.spec.backoff_limit_per_index is None:
         failures = job.status.failed + sum(1 for pod in evicted if workload.controller_of(pod) is job)
         if failures > job.spec.backoff_limit:
             return f"evictions count as failures, and pass the Job's backoffLimit of {job.spec.backoff_limit}"

@@ -28,10 +28,7 @@ class Placement:
             node.name for node in snapshot.nodes if set(node.taints) & set(change.taints_on.get(node.name, ()))
         )
         # The scheduler may bind a pod to one of these, but it would not run.
-        self._dead = index.named(
-            node.name for node in index.members(index.all & ~index.elastic) if taints.is_dead(node)
-        )
-        self._dead &= ~union(nodes for taint, nodes in self.reach.items() if taints.is_transient(taint))
+        self._dead = index.named(node.name for node in snapshot.nodes if taints.is_dead(node))
         # The nodes that exist only once an autoscaler has seen a pod waiting for them.
         self.on_demand = union(index.of_pool(pool.ref) for pool in change.pools if pool.is_node_pool)
 
