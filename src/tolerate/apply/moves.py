@@ -14,9 +14,9 @@ from tolerate.kube.errors import TolerateError
 from tolerate.kube.pods import Pod
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.workloads import Workload
-from tolerate.plan.restarts import Restarts
 from tolerate.plan.spread import moves
 from tolerate.scheduler.rollouts import progress
+from tolerate.simulate.rollout import Restarts
 
 _INTERRUPTED = "it was interrupted"
 

@@ -16,9 +16,9 @@ from tolerate.clients.kube import Api, ApiError
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.errors import TolerateError
 from tolerate.kube.snapshot import Snapshot
-from tolerate.plan.restarts import Restarts
 from tolerate.platforms.roles import WEBHOOK_BACKEND
 from tolerate.results.plans import Plan, Step
+from tolerate.simulate.rollout import Restarts
 
 _PARALLEL_WORKLOADS = 16
 # How long a webhook whose backend was just repaired may take to answer again.

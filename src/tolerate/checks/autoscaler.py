@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 
 from tolerate.checks.near_misses import near_miss
 from tolerate.checks.obstacles import SELECTING, Obstacles, lacks_device
@@ -12,6 +11,7 @@ from tolerate.checks.remedies import may_tolerate, tolerate
 from tolerate.cluster.events import latest
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.services import uses_cluster_dns
+from tolerate.cluster.state import per_state
 from tolerate.kube.errors import InputError
 from tolerate.kube.messages import understood
 from tolerate.kube.pods import Pod
@@ -101,7 +101,7 @@ def _stranded(history: PodHistory, obstacles: Obstacles) -> Diagnosis:
     )
 
 
-@lru_cache(maxsize=1)
+@per_state
 def _launchable(state: Simulation) -> list[tuple[Pool, NodeIndex]]:
     found = []
     for pool in state.pools:

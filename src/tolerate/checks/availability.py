@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -12,7 +11,7 @@ from tolerate.checks.registry import On, check
 from tolerate.cluster.events import LONG_AGO
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.roles import is_cluster_dns
-from tolerate.cluster.state import ClusterState
+from tolerate.cluster.state import ClusterState, per_state
 from tolerate.cluster.taints import tolerating
 from tolerate.kube.base import condition
 from tolerate.kube.controllers import Deployment, ReplicaSet, StatefulSet
@@ -182,7 +181,7 @@ def lost_pods(after: Simulation) -> Iterator[Finding]:
         )
 
 
-@lru_cache(maxsize=1)
+@per_state
 def recent_evictions(after: Simulation) -> list[tuple[PodHistory, bool]]:
     """Newest first, each with whether it is a system pod that nothing has replaced. Most are known only from Events."""
     state = after.before

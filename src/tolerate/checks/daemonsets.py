@@ -1,14 +1,13 @@
 """A DaemonSet that taints or its own selector keep off nodes that need it, now or in a new pool."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
 from msgspec.structs import replace
 
 from tolerate.checks.near_misses import NEAR_MISSES, near_miss
 from tolerate.checks.registry import On, cause, check
 from tolerate.checks.remedies import fix_first, tolerate, tolerate_remedy
-from tolerate.cluster.state import Barrier, Barriers, ClusterState, within
+from tolerate.cluster.state import Barrier, Barriers, ClusterState, per_state, within
 from tolerate.kube.controllers import ControllerRevision
 from tolerate.kube.nodes import OS, Node
 from tolerate.kube.pods import Pod
@@ -233,7 +232,7 @@ def _unserved(state: ClusterState, workload: Workload, peers: Iterable[Workload]
     return nodes
 
 
-@lru_cache(maxsize=256)
+@per_state
 def abandoned(state: ClusterState, workload: Workload) -> NodeSet:
     """The nodes that its selector leaves without a pod network or Service routing."""
     role = state.roles.get(workload.ref)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from tolerate.checks.daemonsets import abandoned
@@ -11,6 +10,7 @@ from tolerate.checks.remedies import describing, fix_first, kubectl
 from tolerate.cluster.events import latest, quote
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.services import uses_cluster_dns
+from tolerate.cluster.state import per_state
 from tolerate.kube.base import condition
 from tolerate.kube.messages import REMOVED, understood
 from tolerate.kube.workloads import Workload
@@ -130,7 +130,7 @@ def _needs(state: Simulation, history: PodHistory) -> Iterator[Need]:
         )
 
 
-@lru_cache(maxsize=1)
+@per_state
 def _waiting_set_up_jobs(state: Simulation) -> dict[str, list[Workload]]:
     """By namespace. A chart often passes tolerations to its main workload, and forgets these."""
     jobs = (each for ref, each in state.snapshot.workloads.items() if ref.kind == "Job")

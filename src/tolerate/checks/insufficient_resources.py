@@ -1,12 +1,12 @@
 """A pending pod that lacks resources or a device, or that affinity, a spread constraint or a host port keeps out."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice
 
 from tolerate.checks.obstacles import SELECTING, Obstacles, label_agents
 from tolerate.checks.remedies import ADVICE, fix_first
 from tolerate.cluster.pod_history import PodHistory
+from tolerate.cluster.state import per_state
 from tolerate.kube.nodes import Node
 from tolerate.kube.selectors import Requirement
 from tolerate.kube.wording import count, some
@@ -95,7 +95,7 @@ def missing_device(state: Simulation, history: PodHistory, obstacles: Obstacles)
             return
 
 
-@lru_cache(maxsize=32)
+@per_state
 def _with_signs(state: Simulation, resource: str) -> NodeSet:
     """The nodes that seem to have a device, by a well-known label or taint, or by listing the resource."""
     listing = (node for node in state.index.nodes if resource in node.status.capacity or resource in node.labels)
@@ -113,7 +113,7 @@ def _likeliest(state: Simulation, history: PodHistory, nodes: NodeSet, resource:
     return state.first(nodes)
 
 
-@lru_cache(maxsize=2)
+@per_state
 def _tainted(state: Simulation, kind: TaintClass) -> NodeSet:
     return union(nodes for taint, nodes in state.index.taints.items() if state.taints.class_of(taint) is kind)
 

@@ -1,11 +1,11 @@
 """Tolerations that were meant for a taint, and miss it."""
 
 from difflib import SequenceMatcher
-from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tolerate.cluster.state import per_state
 from tolerate.kube.taints import NO_EXECUTE, Taint, Toleration, Tolerations
 from tolerate.platforms.catalogue import RENAMED_KEYS
 from tolerate.scheduler.matching import first_match, matches
@@ -24,7 +24,7 @@ class NearMiss(NamedTuple):
     renamed: bool = False
 
 
-@lru_cache(maxsize=4096)
+@per_state
 def near_miss(state: Simulation, tolerations: Tolerations, taint: Taint) -> NearMiss | None:
     if match := first_match(tolerations, taint):
         return _shadowed(tolerations, match, taint)

@@ -1,7 +1,6 @@
 """A pod that no node takes: the cause on the nodes nearest to taking it, and the smallest change."""
 
 from difflib import get_close_matches
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from tolerate.checks.registry import About, cause
 from tolerate.checks.remedies import ADVICE, fix_first, kubectl, may_tolerate, tolerate
 from tolerate.checks.volumes import out_of_reach
 from tolerate.cluster.pod_history import PodHistory
+from tolerate.cluster.state import per_state
 from tolerate.kube.nodes import Node
 from tolerate.kube.taints import Taint
 from tolerate.kube.wording import some
@@ -151,7 +151,7 @@ def unmatched(state: Simulation, history: PodHistory, group: Group) -> Steps:
     )
 
 
-@lru_cache(maxsize=1024)
+@per_state
 def _what_nodes_have(state: Simulation, key: str) -> str:
     if values := state.index.domains(key):
         return f"nodes have {key} with {some([value or 'an empty value' for value in sorted(values)], 5)}"
@@ -162,7 +162,7 @@ def _what_nodes_have(state: Simulation, key: str) -> str:
     return f"no node has the label {key}" + (f"; the nearest is {close[0]}" if close else "")
 
 
-@lru_cache(maxsize=1)
+@per_state
 def _keys(state: Simulation) -> set[str]:
     return {key for node in state.index.nodes for key in node.labels}
 

@@ -1,13 +1,13 @@
 """Remedies that several causes share, and the judgement of when a toleration is the right one."""
 
 from collections.abc import Collection, Iterable
-from functools import lru_cache
 from importlib.resources import files
 
 from msgspec.structs import replace
 
 from tolerate.checks.near_misses import near_miss
 from tolerate.cluster.owners import owner_of
+from tolerate.cluster.state import per_state
 from tolerate.cluster.taints import toleration_for
 from tolerate.cluster.vouching import SYSTEM_NAMESPACE
 from tolerate.kube.base import Ref
@@ -90,7 +90,7 @@ def may_tolerate(state: Simulation, workload: Workload, spec: PodSpec, taint: Ta
     return kind is TaintClass.CONTROL_PLANE and role not in (None, roles.SIBLING, roles.WEBHOOK_BACKEND)
 
 
-@lru_cache(maxsize=64)
+@per_state
 def _namespaces_on(state: Simulation, taint: Taint) -> set[str]:
     """A chart often passes tolerations to its main workload, and forgets its hooks and helpers."""
     specs = ((ref, each.template.spec) for ref, each in state.snapshot.workloads.items() if not each.is_daemon_set)

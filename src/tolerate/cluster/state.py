@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 from tolerate.cluster.agents import Agents
 from tolerate.cluster.pod_history import PodHistories
@@ -35,6 +35,7 @@ from tolerate.scheduler.scheduler import Survey
 Inspector = Callable[[set[str]], Mapping[str, Platforms]]
 # The taints that keep a DaemonSet off nodes that it selects, each with those nodes.
 Barriers = dict[Taint, NodeSet]
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Barrier(Enum):
@@ -55,6 +56,18 @@ class Covered(NamedTuple):
         return {workload for workload, _ in self.pods}
 
 
+def per_state(judge: F) -> F:
+    """Like `cache`, for a function of a state. The answers are kept on that state, and so are freed with it."""
+
+    @wraps(judge)
+    def remembering(state: "ClusterState", *arguments: object) -> Any:
+        if (key := (judge, *arguments)) not in state.answers:
+            state.answers[key] = judge(state, *arguments)
+        return state.answers[key]
+
+    return cast(F, remembering)
+
+
 class ClusterState:
     """`namespace` narrows what is reported, and not what is judged."""
 
@@ -62,7 +75,7 @@ class ClusterState:
         self._snapshot, self.namespace, self.inspect = snapshot, namespace, inspect
         self._unseen = dict.fromkeys(snapshot.unseen)
         self._lacking: set[str] = set()
-        self._daemon_pods: dict[Ref, dict[str, Pod]] = {}
+        self.answers: dict[object, Any] = {}
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -200,9 +213,11 @@ class ClusterState:
 
     def pod_on(self, daemon_set: Workload, node: str) -> Pod | None:
         """Its pod on that node, or the one that waits to be bound to it."""
-        if daemon_set.ref not in self._daemon_pods:
-            self._daemon_pods[daemon_set.ref] = {_home(pod): pod for pod in daemon_set.pods}
-        return self._daemon_pods[daemon_set.ref].get(node)
+        return self._pods_by_node(daemon_set).get(node)
+
+    @per_state
+    def _pods_by_node(self, daemon_set: Workload) -> dict[str, Pod]:
+        return {_home(pod): pod for pod in daemon_set.pods}
 
     def node(self, name: str) -> Node | None:
         position = self.index.position.get(name)

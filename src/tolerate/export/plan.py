@@ -15,7 +15,6 @@ from tolerate.kube.base import Ref
 from tolerate.kube.taints import Taint
 from tolerate.kube.wording import some
 from tolerate.plan.policy import keeps
-from tolerate.plan.restarts import Restarts
 from tolerate.platforms.eks import addon_of
 from tolerate.platforms.locks import argument
 from tolerate.results.commands import command, option
@@ -23,6 +22,7 @@ from tolerate.results.findings import Finding, Remedy
 from tolerate.results.plans import Plan, Step
 from tolerate.results.record import PodField, RecordError
 from tolerate.scheduler.rollouts import restarted_by_a_change
+from tolerate.simulate.rollout import Restarts
 
 FORMATS: dict[str, Format] = {
     "eks-addon": eks_addon,

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from tolerate.api.repairs import TaintSet
 from tolerate.cluster.owners import holds_ownership
-from tolerate.guard.scope import TaintSet
 from tolerate.guard.tasks import log
 from tolerate.kube.base import Object
 from tolerate.kube.controllers import Controller

@@ -33,7 +33,7 @@ REPAIR_SECONDS = Histogram("repair_seconds", "From seeing a workload to patching
 UNPROTECTED = Gauge("unprotected_workloads", "Workloads that wait for a repair.", ["cause"], _PREFIX, registry=REGISTRY)
 SURVEYS = Counter("surveys", "Plans of the whole cluster.", (), _PREFIX, registry=REGISTRY)
 EVICTIONS = Counter("evictions", "Pods evicted, by the taint's key.", ["key"], _PREFIX, registry=REGISTRY)
-TAINT_CHANGES = Counter("taint_changes", "TaintSet added and removed.", ["key", "change"], _PREFIX, registry=REGISTRY)
+TAINT_CHANGES = Counter("taint_changes", "Taints added and removed.", ["key", "change"], _PREFIX, registry=REGISTRY)
 LISTS = Counter("lists", "Full listings: the first, and one for each lost watch.", ["kind"], _PREFIX, registry=REGISTRY)
 EVENTS_LOST = Counter("events_lost", "Events that could not be written.", (), _PREFIX, registry=REGISTRY)
 IN_TOUCH = Gauge("in_touch", "1 while every watch is up.", (), _PREFIX, registry=REGISTRY)

@@ -9,12 +9,12 @@ import gc
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from queue import Empty, Queue
 
-from tolerate.apply.plan import Applier, Options
+from tolerate.api.repairs import Repairs, TaintSet
 from tolerate.clients.kube import Api
 from tolerate.cluster.owners import is_unfinished
 from tolerate.cluster.state import ClusterState
@@ -23,7 +23,7 @@ from tolerate.guard import metrics
 from tolerate.guard.backoff import Backoff, Undone
 from tolerate.guard.events import Events
 from tolerate.guard.informer import Informer
-from tolerate.guard.scope import Scope, TaintSet, plan_restoring
+from tolerate.guard.scope import Scope
 from tolerate.guard.tasks import Tasks
 from tolerate.kube.base import Object, Ref
 from tolerate.kube.controllers import Controller
@@ -35,7 +35,7 @@ from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.plan.fix import is_safe_from
 from tolerate.plan.policy import tolerates_by_key
-from tolerate.results.plans import Plan, Step
+from tolerate.results.plans import Step
 
 # Pods change all the time, so their news is gathered for this long.
 _GATHER_PODS = 0.5
@@ -64,7 +64,8 @@ class Reconciler:
     """All its state belongs to the thread that calls `run`. Other threads send it messages."""
 
     def __init__(self, api: Api, informer: Informer, scope: Scope, events: Events, tasks: Tasks) -> None:
-        self._api, self._informer, self._scope, self._events, self._tasks = api, informer, scope, events, tasks
+        self._informer, self._scope, self._events, self._tasks = informer, scope, events, tasks
+        self._repairs = Repairs(api, informer.snapshot, tasks.stop)
         # Not a SimpleQueue, whose `get` waits for ever if a signal comes just as its timeout ends.
         self._inbox: Queue[Callable[[], None]] = Queue()
         self._cases: dict[str, dict[Ref, Guarded]] = defaultdict(dict)
@@ -181,8 +182,7 @@ class Reconciler:
             case.planned_as, case.busy = state, True
             if lost:
                 # During backoff, still patch the pods: a Pending one runs once it tolerates the taint.
-                plan = partial(plan_restoring, snapshot, self._informer.snapshot, ref, lost, pods_only=held)
-                self._start({ref: case}, partial(self._restore, plan))
+                self._start({ref: case}, partial(self._repairs.restore, snapshot, ref, lost, pods_only=held))
             else:
                 self._to_survey[ref] = case
         self._count_unprotected()
@@ -209,18 +209,9 @@ class Reconciler:
         self._jobs += 1
         self._tasks.start(lambda: self._inbox.put(partial(self._finished, cases, job(), began, survey)))
 
-    def _restore(self, plan: Callable[[], Plan]) -> list[Step]:
-        return self._apply([plan()])
-
     def _survey(self, wanted: dict[Ref, TaintSet]) -> list[Step]:
         metrics.SURVEYS.inc()
-        return self._apply(self._scope.survey(self._informer.snapshot(), wanted))
-
-    def _apply(self, plans: Iterable[Plan]) -> list[Step]:
-        steps = []
-        for plan in plans:
-            steps += Applier(self._api, plan, Options(stop=self._tasks.stop)).run()
-        return steps
+        return self._repairs.fix(self._scope.scenario, wanted)
 
     def _finished(self, cases: dict[Ref, Guarded], steps: list[Step], began: float, survey: bool) -> None:
         self._jobs -= 1

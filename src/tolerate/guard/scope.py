@@ -1,9 +1,10 @@
-"""What the guard answers for, and the plans by which it keeps that. Nothing here does I/O."""
+"""What the guard answers for."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+from tolerate.api.repairs import TaintSet
 from tolerate.cluster.state import ClusterState
 from tolerate.cluster.vouching import SYSTEM_NAMESPACE
 from tolerate.kube.base import Ref
@@ -13,16 +14,11 @@ from tolerate.kube.selectors import parse_selector
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.taints import Taint
 from tolerate.kube.workloads import Workload
-from tolerate.plan.fix import is_essential, plan_fix, tolerate, with_starts
 from tolerate.plan.policy import tolerates_by_key
-from tolerate.plan.starts import Starts
-from tolerate.plan.steps import Choice, StepMaker
 from tolerate.platforms.locks import is_required, lockable_nodes
-from tolerate.results.plans import Plan, Step
 from tolerate.scheduler.matching import selects
 from tolerate.simulate.change import NodeChange, change_for
 
-TaintSet = tuple[Taint, ...]
 HOME = SYSTEM_NAMESPACE
 
 
@@ -89,42 +85,3 @@ class Scope:
         present.update(taint for taint in orders.taints if lockable_nodes(snapshot, taint))
         self.note_taints(present)
         return replace(scenario, reach={**scenario.reach, **dict.fromkeys(self._placed - present, frozenset())})
-
-    def survey(self, snapshot: Snapshot, wanted: Mapping[Ref, TaintSet]) -> Iterator[Plan]:
-        """What `fix` would do to these workloads. It needs the whole cluster."""
-        scenario = self.scenario(snapshot)
-        for taints in set(wanted.values()):
-            among = _Among(refs={ref for ref in wanted if wanted[ref] == taints})
-            yield plan_fix(snapshot, NodeChange({taint: scenario.reach[taint] for taint in taints}), among)
-
-
-@dataclass(frozen=True)
-class _Among(Choice):
-    """Unlike `only`, it leaves to `fix` whether each needs the toleration."""
-
-    refs: Collection[Ref] = ()
-
-    def covers(self, ref: Ref) -> bool:
-        return ref in self.refs
-
-    def vouches_for(self, ref: Ref) -> bool:
-        return ref in self.refs
-
-
-def plan_restoring(
-    part: Snapshot, whole: Callable[[], Snapshot], ref: Ref, lost: TaintSet, *, pods_only: bool = False
-) -> Plan:
-    """Give a workload back what it had. Its namespace is enough to go on, unless its pods could preempt others."""
-    workload = part.workloads[ref]
-    in_force = any(taint in node.taints for node in part.nodes for taint in lost)
-    may_preempt = is_essential(ClusterState(part), workload, lost)
-    if in_force and workload.template.spec.priority_class_name and not may_preempt:
-        part = whole().replacing((), workload.objects)
-
-    def step_for(snapshot: Snapshot) -> Step:
-        state = ClusterState(snapshot)
-        step = tolerate(StepMaker(state), snapshot.workloads[ref], lost, "it had lost it")
-        step = replace(step, edit=None, record=None).saying(method="direct") if pods_only else step
-        return step if may_preempt else with_starts(Starts(state, ()), step, may_preempt=False)
-
-    return Plan(part, (step_for(part),), lambda fresh: lambda _: step_for(fresh))

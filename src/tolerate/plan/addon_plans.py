@@ -1,11 +1,10 @@
-"""`--eks`: what `fix` and `undo` change in each managed add-on, and when they must not."""
+"""What `fix` and `undo` change in each managed add-on, and when they must not."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
-from tolerate.cluster.owners import owner_of
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.base import Ref
 from tolerate.kube.controllers import Controller
@@ -15,14 +14,14 @@ from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.plan.addon_edits import added_for, configuring, effective_list, restoring
 from tolerate.plan.policy import keeps
-from tolerate.plan.restarts import Restarts
 from tolerate.platforms.catalogue import AddonPart
-from tolerate.platforms.eks import Path, addon_of
+from tolerate.platforms.eks import ADDONS_FLAG, PLATFORM, Path, installed_part
 from tolerate.results.addons import Addon, Values
 from tolerate.results.findings import Finding, Remedy
 from tolerate.results.plans import KeeperStep, Plan
 from tolerate.results.record import Configured, Record, RecordError, read_record
 from tolerate.scheduler.matching import first_match, tolerates_for_ever
+from tolerate.simulate.rollout import Restarts
 
 
 class Schema(Protocol):
@@ -58,7 +57,7 @@ class AddonPlanner:
         self._kept = {taint: set() if undoing else {each.ref for each in keeps(plan, taint)} for taint in taints}
         self._parts: dict[str, dict[Workload, AddonPart]] = defaultdict(dict)
         for workload in plan.snapshot.workloads.values():
-            if workload.controller and (part := _part_of(workload, installed)):
+            if workload.controller and (part := installed_part(workload, installed)):
                 self._parts[part.addon][workload] = part
 
     @property
@@ -133,7 +132,7 @@ class AddonPlanner:
             raise TolerateError(f"its schema refuses the new values: {some(violations)}")
         if self._force:
             return
-        # EKS applies the whole add-on again, and any workload of it may roll.
+        # The platform applies the whole add-on again, and any workload of it may roll.
         for member in members:
             workload = member.workload
             template = workload.template.having(tolerations=_rendered(member, values))
@@ -149,7 +148,7 @@ def with_health(step: KeeperStep, addon: Addon) -> KeeperStep:
         code="addon-health-issue",
         severity="warning",
         subject=f"Addon/{addon.name}",
-        message=f"EKS reports health issues for this add-on, which is {addon.status}.",
+        message=f"{PLATFORM} reports health issues for this add-on, which is {addon.status}.",
         evidence=tuple(map(str, addon.issues)),
         remedy=Remedy("investigate", f"Addon/{addon.name}", "Run `tolerate why` for the causes on the cluster."),
     )
@@ -157,7 +156,7 @@ def with_health(step: KeeperStep, addon: Addon) -> KeeperStep:
 
 
 def left_in_addons(plan: Plan, taints: Sequence[Taint]) -> Iterator[Finding]:
-    """For `undo` without `--eks`."""
+    """For an `undo` that leaves the add-ons out."""
     for step in plan.steps:
         try:
             configured = read_record(step.workload.metadata).configured if step.workload else None
@@ -168,17 +167,9 @@ def left_in_addons(plan: Plan, taints: Sequence[Taint]) -> Iterator[Finding]:
                 code="addon-still-configured",
                 severity="warning",
                 subject=step.change.ref,
-                message="fix --eks put the toleration in its add-on's values, so the next update brings it back.",
-                remedy=Remedy("undo", step.change.ref, "Run this again with --eks."),
+                message=f"fix {ADDONS_FLAG} put the toleration in its add-on's values, so an update brings it back.",
+                remedy=Remedy("undo", step.change.ref, f"Run this again with {ADDONS_FLAG}."),
             )
-
-
-def _part_of(workload: Workload, installed: Collection[str]) -> AddonPart | None:
-    """An add-on that is not known here is tried if EKS owns a workload of its name. Its schema then decides."""
-    part = addon_of(workload)
-    if part is None and workload.ref.name in installed and owner_of(workload).tool == "eks":
-        part = AddonPart(addon=workload.ref.name)
-    return part if part and part.addon in installed else None
 
 
 def _by_wildcard(tolerations: Tolerations, taint: Taint) -> bool:

@@ -20,9 +20,9 @@ from tolerate.plan.steps import StepMaker
 from tolerate.results.plans import Plan, Replanner, Step
 from tolerate.results.record import Record, RecordError, Spread, read_record
 from tolerate.scheduler.admission import replacement
-from tolerate.scheduler.nodeindex import NodeIndex, union
+from tolerate.scheduler.nodeindex import union
 from tolerate.scheduler.rollouts import rolls_on_change
-from tolerate.scheduler.scheduler import Scheduler
+from tolerate.simulate.placement import Placement
 
 # The most that Kubernetes allows.
 WEIGHT = 100
@@ -154,18 +154,13 @@ def moves(snapshot: Snapshot, workload: Workload, key: str) -> Iterator[Pod]:
     surplus = [pod for pods in sorted(placed.values(), key=len, reverse=True) for pod in pods[1:]]
     if not surplus or not follows_template(workload) or not all(pod.ready for pod in workload.pods):
         return
-    index = NodeIndex(snapshot.nodes)
-    scheduler = Scheduler(snapshot, index, (pod for pod in snapshot.pods if pod.active))
+    placement = Placement.as_it_stands(ClusterState(snapshot))
+    index = placement.index
     hosts = index.named(pod.spec.node_name for pod in workload.pods)
     vacant = union(nodes for nodes in index.domains(key).values() if not nodes & hosts)
     for pod in surplus:
-        successor = replacement(snapshot, workload, pod, workload.template)
-        with scheduler.trial():
-            scheduler.remove([pod])
-            fits = not scheduler.unmodelled(successor) and scheduler.fits(successor, vacant)
-        if fits:
-            scheduler.remove([pod])
-            (position,) = scheduler.place(successor, 1, vacant)
+        position = placement.move(pod, replacement(snapshot, workload, pod, workload.template), vacant)
+        if position is not None:
             vacant &= ~index.domains(key)[index.nodes[position].labels[key]]
             yield pod
 

@@ -18,7 +18,7 @@ from tolerate.results.plans import Step
 from tolerate.scheduler.admission import daemon_spec, new_pod
 from tolerate.scheduler.nodeindex import NodeSet, positions, union
 from tolerate.scheduler.rollouts import missing_replicas
-from tolerate.scheduler.scheduler import Scheduler
+from tolerate.simulate.placement import Placement
 from tolerate.simulate.replacements import tolerant
 
 # The most that a PriorityClass of an administrator's own may have.
@@ -30,7 +30,7 @@ class Starts:
 
     def __init__(self, state: ClusterState, repaired: Collection[Ref]) -> None:
         self._snapshot, self._index, self._services = state.snapshot, state.index, state.services
-        self._repaired = repaired
+        self._state, self._repaired = state, repaired
 
     def noted(self, step: Step, *, may_preempt: bool) -> Step:
         """The step with the number of pods to wait for; or refused, if they would cost running pods their place."""
@@ -40,8 +40,8 @@ class Starts:
             return step
         unbound = (pod for pod in workload.pods if not pod.spec.node_name and not workload.is_daemon_set)
         pending = [(tolerant(p, step.protect), tainted) for p in unbound if lacking(p.spec.tolerations, step.protect)]
-        starting, preempting = self._place(pending)
-        unmade, more = self._place(self._unmade(step, workload, tainted))
+        starting, preempting = self._placement.start(pending)
+        unmade, more = self._placement.start(self._unmade(step, workload, tainted))
         if preempting := preempting | more:
             nodes = self._index.names(preempting)
             if not may_preempt:
@@ -55,16 +55,6 @@ class Starts:
         # Pods that are missing for a reason that this repair leaves as it is are not waited for.
         in_turn = workload.ref.kind == "StatefulSet" and starting == sum(not pod.ready for pod in workload.pods) > 0
         return replace(step, starts=starting + (unmade if workload.is_daemon_set or refusing or in_turn else 0))
-
-    def _place(self, pods: list[tuple[Pod, NodeSet]]) -> tuple[int, NodeSet]:
-        """How many of them will start, and the nodes on which the others preempt."""
-        starting, preempting = 0, 0
-        for pod, among in pods:
-            if placed := self._scheduler.place(pod, 1, among):
-                starting += self._index.nodes[placed[0]].ready and not self._scheduler.unmodelled(pod)
-            elif self._scheduler.fits_by_preempting(pod, among):
-                preempting |= among & self._scheduler.allowed(pod)
-        return starting, preempting
 
     def _unmade(self, step: Step, workload: Workload, tainted: NodeSet) -> list[tuple[Pod, NodeSet]]:
         """The pods that its controller has yet to make, each with the nodes that the toleration opens to it."""
@@ -96,8 +86,8 @@ class Starts:
         )
 
     @cached_property
-    def _scheduler(self) -> Scheduler:
-        return Scheduler(self._snapshot, self._index, (pod for pod in self._snapshot.pods if pod.active))
+    def _placement(self) -> Placement:
+        return Placement.as_it_stands(self._state)
 
 
 def _behind(step: Step, hook: Hook, *, has_pods: bool) -> Step:

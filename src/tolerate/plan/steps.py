@@ -11,11 +11,11 @@ from tolerate.kube.base import Ref
 from tolerate.kube.controllers import Deployment
 from tolerate.kube.wording import count
 from tolerate.kube.workloads import Workload
-from tolerate.plan.restarts import Restarts
 from tolerate.platforms.roles import NODE_AGENT
 from tolerate.results.plans import Change, Edit, Result, Step
 from tolerate.results.record import PodField, Record
 from tolerate.scheduler.rollouts import has_revisions, restarted_by_a_change
+from tolerate.simulate.rollout import Restarts
 
 
 @dataclass(frozen=True)

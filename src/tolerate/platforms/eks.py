@@ -1,6 +1,6 @@
 """What takes code to know of EKS: its node labels, and where an add-on's values hold a workload's settings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from tolerate.kube.base import plain
@@ -11,6 +11,7 @@ from tolerate.results.record import PodField
 
 Path = tuple[str, ...]
 
+PLATFORM, ADDONS_FLAG = "EKS", "--eks"
 COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 NODE_GROUP = "eks.amazonaws.com/nodegroup"
 EKSCTL_GROUP = "alpha.eksctl.io/nodegroup-name"
@@ -22,6 +23,14 @@ def addon_of(workload: Workload) -> AddonPart | None:
     """The add-on that makes a workload of this name. Only EKS can say whether that add-on is installed."""
     part = _PARTS.get(workload.ref)
     return None if part and part.optional and not platform_owner(workload) else part
+
+
+def installed_part(workload: Workload, installed: Collection[str]) -> AddonPart | None:
+    """An add-on that is not known here is tried if EKS owns a workload of its name. Its schema then decides."""
+    part, owner = addon_of(workload), platform_owner(workload)
+    if part is None and owner and owner.tool == "eks":
+        part = AddonPart(addon=workload.ref.name)
+    return part if part and part.addon in installed else None
 
 
 def merged(values: Values, part: AddonPart, field: PodField, value: object) -> Values:

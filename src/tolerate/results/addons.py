@@ -1,4 +1,4 @@
-"""An EKS managed add-on, as EKS describes it."""
+"""A managed add-on, as its platform describes it."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

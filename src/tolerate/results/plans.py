@@ -112,7 +112,7 @@ Replanner = Callable[[Step], Step]
 
 
 class Keeper(Value, frozen=True):
-    """A change to something that keeps tolerations through upgrades: an admission policy or an EKS add-on."""
+    """A change to something that keeps tolerations through upgrades: an admission policy or a managed add-on."""
 
     name: str
     result: Result

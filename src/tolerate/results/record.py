@@ -50,7 +50,7 @@ class Spread(Struct, frozen=True):
 
 
 class Configured(Struct, frozen=True):
-    """What `fix --eks` did to the workload's settings in its add-on's values. No other value is kept."""
+    """What `fix` did to the workload's settings in its add-on's values. No other value is kept."""
 
     added: Tolerations
     # The rest of the list that was written. While that is unchanged, undo can put back the settings below.

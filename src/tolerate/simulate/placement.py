@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from tolerate.cluster.state import ClusterState
 from tolerate.cluster.taints import Taints
 from tolerate.kube.pods import Pod
 from tolerate.kube.snapshot import Snapshot
@@ -16,6 +17,12 @@ from tolerate.simulate.replacements import tolerant
 
 
 class Placement:
+    @classmethod
+    def as_it_stands(cls, state: ClusterState) -> "Placement":
+        """With no pod evicted."""
+        staying = (pod for pod in state.snapshot.pods if pod.active)
+        return cls(state.snapshot, NodeChange({}), state.index, state.taints, staying)
+
     def __init__(
         self, snapshot: Snapshot, change: NodeChange, index: NodeIndex, taints: Taints, staying: Iterable[Pod]
     ) -> None:
@@ -47,6 +54,25 @@ class Placement:
         lasting = len(placed)
         # On any node, since a pod that lands on the taint can even out a spread and so open another.
         return placed + (self.scheduler.place(pod, copies - lasting, alive) if timed else []), lasting
+
+    def start(self, pods: Iterable[tuple[Pod, NodeSet]]) -> tuple[int, NodeSet]:
+        """Place each pod among its nodes. How many of them will start, and the nodes on which the others preempt."""
+        starting, preempting, scheduler = 0, 0, self.scheduler
+        for pod, among in pods:
+            if placed := scheduler.place(pod, 1, among):
+                starting += self.index.nodes[placed[0]].ready and not scheduler.unmodelled(pod)
+            elif scheduler.fits_by_preempting(pod, among):
+                preempting |= among & scheduler.allowed(pod)
+        return starting, preempting
+
+    def move(self, pod: Pod, successor: Pod, among: NodeSet) -> int | None:
+        """Replace the pod if its successor is sure of a lasting place among these nodes, and say where."""
+        scheduler, among = self.scheduler, among & ~self._dead & ~self.timed(successor)
+        with scheduler.trial():
+            scheduler.remove([pod])
+            fits = not scheduler.unmodelled(successor) and scheduler.fits(successor, among)
+        scheduler.remove([pod] if fits else [])
+        return scheduler.place(successor, 1, among)[0] if fits else None
 
     def awaits_launch(self, impact: WorkloadImpact) -> bool:
         """None of its pods stays, and no replacement has a node that is there without an autoscaler."""

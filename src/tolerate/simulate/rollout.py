@@ -28,6 +28,7 @@ from tolerate.scheduler.rollouts import (
     rolls_on_change,
 )
 from tolerate.scheduler.scheduler import Scheduler
+from tolerate.simulate.placement import Placement
 from tolerate.simulate.replacements import Batch, batches, spell_reasons
 
 
@@ -99,9 +100,12 @@ class Restarts:
         return [Batch(replace(pod, spec=replace(pod.spec, **fields)), replaced) for pod, replaced in groups]
 
     @cached_property
+    def _placement(self) -> Placement:
+        return Placement.as_it_stands(self._state)
+
+    @property
     def _scheduler(self) -> Scheduler:
-        snapshot = self._snapshot
-        return Scheduler(snapshot, self._state.index, (pod for pod in snapshot.pods if pod.active))
+        return self._placement.scheduler
 
     def _refused(self, replacing: _Replacing) -> Iterator[Hazard]:
         for hook in self._services.refusing(new_pod(self._snapshot, replacing.workload, replacing.template)):
@@ -145,7 +149,7 @@ class Restarts:
             bound = sum(1 for old in replaced if old.spec.node_name)
             if bound and (doubts := scheduler.unmodelled(pod)):
                 yield Hazard(f"risk its pods: their placement is not modelled, since {doubts[0]}")
-            if (fitting := len(scheduler.place(pod, len(replaced)))) < bound:
+            if (fitting := len(self._placement.place(pod, len(replaced))[0])) < bound:
                 reasons = "; ".join(spell_reasons(scheduler.why_not(pod), 2))
                 yield Hazard(f"lose {count(bound - fitting, 'pod')} with no place ({reasons})")
 
