@@ -9,8 +9,8 @@ import msgspec
 from tolerate.apply import patches
 from tolerate.apply.live import Live
 from tolerate.apply.patches import Patch
-from tolerate.apply.waiting import ticks
 from tolerate.clients.eks import Eks, EksError
+from tolerate.clients.waiting import ticks
 from tolerate.kube.base import Ref
 from tolerate.kube.controllers import Controller
 from tolerate.kube.errors import TolerateError

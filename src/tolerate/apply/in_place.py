@@ -9,8 +9,8 @@ from tolerate.apply import patches
 from tolerate.apply.live import Live, clause, is_gone
 from tolerate.apply.patches import Patch
 from tolerate.apply.revisions import Json, Revisions, Whole
-from tolerate.apply.waiting import polls
 from tolerate.clients.kube import ApiError
+from tolerate.clients.waiting import polls
 from tolerate.cluster.owners import is_half_changed
 from tolerate.kube.controllers import Controller, Deployment, StatefulSet
 from tolerate.kube.errors import TolerateError

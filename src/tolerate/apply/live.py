@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from tolerate.apply import patches
 from tolerate.apply.patches import Patch
-from tolerate.apply.waiting import Retrying
 from tolerate.clients.kube import Api, ApiError, Query, UnreachableError
+from tolerate.clients.waiting import Retrying
 from tolerate.cluster.taints import lacking
 from tolerate.kube.base import Object
 from tolerate.kube.controllers import Controller, CronJob, Deployment, Job, ReplicaSet

@@ -6,9 +6,9 @@ from threading import Event
 
 from tolerate.apply.dry_run import NotAdmittedError, admitted_pod
 from tolerate.apply.live import Live
-from tolerate.apply.waiting import ticks
 from tolerate.checks.colocated_replicas import replicas_by_domain
 from tolerate.clients.kube import ApiError
+from tolerate.clients.waiting import ticks
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.errors import TolerateError
 from tolerate.kube.pods import Pod

@@ -10,9 +10,9 @@ from tolerate.apply.dry_run import NotAdmittedError, admitted_pod
 from tolerate.apply.live import Live, clause
 from tolerate.apply.rollouts import await_pods
 from tolerate.apply.stages import Stages
-from tolerate.apply.waiting import Retrying, ticks
 from tolerate.apply.workload import Writer
 from tolerate.clients.kube import Api, ApiError
+from tolerate.clients.waiting import Retrying, ticks
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.errors import TolerateError
 from tolerate.kube.snapshot import Snapshot

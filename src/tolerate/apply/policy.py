@@ -8,8 +8,8 @@ import msgspec
 
 from tolerate.apply import patches
 from tolerate.apply.live import ATTEMPTS
-from tolerate.apply.waiting import ticks
 from tolerate.clients.kube import Api, ApiError, Query
+from tolerate.clients.waiting import ticks
 from tolerate.kube.base import FIELD_MANAGER, Ref
 from tolerate.kube.controllers import Controller
 from tolerate.kube.errors import TolerateError

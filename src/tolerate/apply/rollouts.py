@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from threading import Event
 
 from tolerate.apply.live import Live, is_gone
-from tolerate.apply.waiting import ticks
 from tolerate.apply.workload import is_reverted
+from tolerate.clients.waiting import ticks
 from tolerate.kube.base import condition
 from tolerate.kube.errors import TolerateError
 from tolerate.kube.messages import understood

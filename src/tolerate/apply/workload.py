@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from tolerate.apply import in_place, patches
 from tolerate.apply.live import ATTEMPTS, Live, clause, is_gone
-from tolerate.apply.waiting import polls
 from tolerate.clients.kube import ApiError, RequestError
+from tolerate.clients.waiting import polls
 from tolerate.cluster.owners import is_half_changed
 from tolerate.kube.controllers import Controller, Deployment
 from tolerate.kube.errors import TolerateError

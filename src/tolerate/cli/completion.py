@@ -11,9 +11,9 @@ from tolerate.cli.main import COMPLETE_VARIABLE, tolerate
 _OFFER_FILES, _OFFER_NO_FILES = ":0", ":4"
 
 
-@click.command("completion")
+@click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def command(shell: str) -> None:
+def completion(shell: str) -> None:
     """Print the script that completes commands, flags and contexts in a shell.
 
     \b

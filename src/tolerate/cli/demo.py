@@ -18,9 +18,9 @@ from tolerate.sandbox.box import LOCK, compute_nodes, sample
 from tolerate.sources.cluster import read_cluster
 
 
-@click.command("demo")
+@click.command()
 @click.option("--keep", is_flag=True, help="Leave the cluster up until Ctrl-C, and print its kubeconfig.")
-def command(keep: bool) -> None:
+def demo(keep: bool) -> None:
     """Check, fix and lock a small EKS-and-SUNK-like cluster, on a real control plane on this machine.
 
     The first run downloads the control plane. Your own clusters and kubeconfig are not touched.

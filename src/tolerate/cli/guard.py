@@ -55,7 +55,7 @@ def _included(text: str) -> Ref:
     return ref
 
 
-@click.command("guard")
+@click.command()
 @taints_argument()
 @reach_options
 @click.option(
@@ -78,7 +78,7 @@ def _included(text: str) -> Ref:
 @click.option("--pod-network", is_flag=True, help="With --manifests: do not run on the host network.")
 @click.option("--monitoring", is_flag=True, help="With --manifests: add a PodMonitor and a PrometheusRule.")
 @connection_options
-def command(
+def guard(
     taints: tuple[str, ...],
     nodes: Nodes,
     namespaces: tuple[str, ...],
@@ -116,13 +116,13 @@ def command(
     click.get_current_context().with_resource(stopping_on_signals(stop))
     source.writes = True
     api = source.api
-    from tolerate.guard.service import guard
+    from tolerate.guard import service
 
     # The other commands end before garbage matters.
     gc.set_threshold(5_000)
     # A repair waits for its turn after every read and write, and must not queue behind a survey.
     sys.setswitchinterval(0.0005)
-    guard(api, orders, listen, stop)
+    service.guard(api, orders, listen, stop)
 
 
 def _print_manifests(

@@ -9,22 +9,20 @@ from importlib import import_module
 
 import click
 
-from tolerate.kube.errors import TolerateError
-
-# Each is the module of that name, imported only when it runs, so that `--help` is instant.
+# Each with its module, which is imported only when it runs, so that `--help` is instant.
 COMMANDS = {
-    "check": "What will this taint or node-pool change break? What is at risk now?",
-    "fix": "Make the system workloads survive a taint.",
-    "undo": "Take back what fix added.",
-    "verify": "Is the cluster really working under a taint?",
-    "guard": "Keep the repair in place, and record which taint evicts what.",
-    "why": "Why was this evicted, why is it pending, why is it missing from a node?",
-    "coverage": "Which DaemonSet runs on which nodes, and what keeps it off the rest?",
-    "spread": "Put a workload's replicas on different nodes.",
-    "snapshot": "Save what the analyses read, to study offline or attach to a ticket.",
-    "demo": "See it work, on a throwaway local cluster.",
-    "schema": "Print the JSON Schema of the JSON reports.",
-    "completion": "Print the script for tab completion in a shell.",
+    "check": ("questions", "What will this change to the nodes break? What is at risk now?"),
+    "fix": ("changes", "Make the system workloads survive a taint."),
+    "undo": ("changes", "Take back what fix added."),
+    "verify": ("questions", "Is the cluster really working under a taint?"),
+    "guard": ("guard", "Keep the repair in place, and record which taint evicts what."),
+    "why": ("questions", "Why was this evicted, why is it pending, why is it missing from a node?"),
+    "coverage": ("questions", "Which DaemonSet runs on which nodes, and what keeps it off the rest?"),
+    "spread": ("changes", "Put a workload's replicas on different nodes."),
+    "snapshot": ("snapshot", "Save what the analyses read, to study offline or attach to a ticket."),
+    "demo": ("demo", "See it work, on a throwaway local cluster."),
+    "schema": ("schema", "Print the JSON Schema of the JSON reports."),
+    "completion": ("completion", "Print the script for tab completion in a shell."),
 }
 COMPLETE_VARIABLE = "_TOLERATE_COMPLETE"
 _AS_PLUGIN = "kubectl tolerate"
@@ -37,7 +35,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"tolerate.cli.{cmd_name}").command
+        command: click.Command = getattr(import_module(f"tolerate.cli.{COMMANDS[cmd_name][0]}"), cmd_name)
         # Completion is for the `tolerate` executable, since kubectl has its own.
         return command if cmd_name == "completion" else _spelt_as_run(command, ctx)
 
@@ -46,7 +44,7 @@ class Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # kubectl takes `-o=json`, where click would read the value as "=json".
@@ -55,6 +53,8 @@ class Commands(click.Group):
         return super().parse_args(ctx, [part for parts in split for part in parts] + args[end:])
 
     def invoke(self, ctx: click.Context) -> None:
+        from tolerate.kube.errors import TolerateError
+
         ctx.color = False if os.environ.get("NO_COLOR") else None
         try:
             super().invoke(ctx)
@@ -93,4 +93,8 @@ def main() -> None:
     # A snapshot is a great many objects and no cycles, so frequent collections would only cost time.
     gc.set_threshold(200_000)
     as_plugin = sys.argv[0].rpartition(os.sep)[2].startswith("kubectl-")
-    tolerate(prog_name=_AS_PLUGIN if as_plugin else "tolerate", complete_var=COMPLETE_VARIABLE)
+    try:
+        tolerate(prog_name=_AS_PLUGIN if as_plugin else "tolerate", complete_var=COMPLETE_VARIABLE)
+    finally:
+        # Nor is there anything for the last ones, at exit, to find.
+        gc.freeze()

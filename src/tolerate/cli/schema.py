@@ -4,9 +4,9 @@ from tolerate.cli.output import as_json, write
 from tolerate.report.schema import REPORTS, json_schema
 
 
-@click.command("schema")
+@click.command()
 @click.argument("of", required=False, type=click.Choice(list(REPORTS)))
-def command(of: str | None) -> None:
+def schema(of: str | None) -> None:
     """Print the JSON Schema of one command's -o json, or of them all.
 
     \b

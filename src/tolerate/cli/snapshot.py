@@ -15,11 +15,11 @@ from tolerate.sources.redaction import redacted
 from tolerate.sources.saved import check_target, save, saved_lines
 
 
-@click.command("snapshot")
+@click.command()
 @click.argument("file", default="-", type=click.Path(dir_okay=False, writable=True, readable=False, allow_dash=True))
 @click.option("-o", "--output", type=click.Choice(["json"]), expose_value=False, help="The only form.")
 @source_options
-def command(file: str, source: Source) -> None:
+def snapshot(file: str, source: Source) -> None:
     """Save what the analyses read to FILE or stdout, for other commands' -f.
 
     It holds no Secret, environment value, argument or last-applied annotation. FILE gets mode 0600, and is
@@ -38,18 +38,18 @@ def command(file: str, source: Source) -> None:
         with _writing(path):
             check_target(path)
     with progress.step("removing what may be secret"):
-        snapshot = redacted(source.read(ALL_KINDS))
+        read = redacted(source.read(ALL_KINDS))
     with _writing(path):
         if path:
-            save(path, saved_lines(snapshot))
+            save(path, saved_lines(read))
         else:
             with click.open_file("-", "wb") as stdout:
-                stdout.writelines(saved_lines(snapshot))
+                stdout.writelines(saved_lines(read))
                 stdout.flush()
     if path:
-        say(f"Saved {count(sum(map(len, snapshot.objects.values())), 'object')} to {file}.")
-    if snapshot.unseen:
-        raise NoAnswerError(f"The snapshot is written, but lacks {'; '.join(snapshot.unseen)}")
+        say(f"Saved {count(sum(map(len, read.objects.values())), 'object')} to {file}.")
+    if read.unseen:
+        raise NoAnswerError(f"The snapshot is written, but lacks {'; '.join(read.unseen)}")
 
 
 @contextmanager

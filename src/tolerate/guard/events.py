@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from queue import Full, Queue
 from typing import Any
 
-from tolerate.apply.waiting import ticks
 from tolerate.clients.kube import Api, ApiError
+from tolerate.clients.waiting import ticks
 from tolerate.guard import metrics
 from tolerate.guard.tasks import Tasks, log
 from tolerate.kube.base import Object
