@@ -7,7 +7,7 @@ from tests.support.objects import ZONE, daemonset, deployment, node, pod, with_p
 from tests.support.offline import snapshot_of
 from tolerate.api.check import check
 from tolerate.platforms.locks import parse_taint
-from tolerate.simulate.change import change_for
+from tolerate.simulate.request import change_for
 
 A = node("a", labels={ZONE: "1"}, cpu=4, resources={"example.com/gpu": "1"})
 B = node("b", labels={ZONE: "2"}, cpu=4)

@@ -11,7 +11,7 @@ from tolerate.kube.taints import Toleration
 from tolerate.plan.fix import plan_fix
 from tolerate.plan.steps import Choice
 from tolerate.platforms.locks import parse_taint
-from tolerate.simulate.change import change_for
+from tolerate.simulate.request import change_for
 
 GPU = "gpu=yes:NoExecute"
 HOT, COLD = node("hot", labels={"pool": "hot", **o.COMPUTE}, taints=[]), node("cold", labels={"pool": "cold"})

@@ -16,7 +16,7 @@ from tolerate.plan.steps import Choice
 from tolerate.plan.undo import plan_undo
 from tolerate.sandbox import Sandbox
 from tolerate.sandbox.binaries import OLDEST_VERSION
-from tolerate.simulate.change import change_for
+from tolerate.simulate.request import change_for
 from tolerate.sources.cluster import read_cluster
 
 CRITICAL = {"priority_class_name": "system-cluster-critical"}

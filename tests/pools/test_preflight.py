@@ -10,7 +10,7 @@ from tests.support.objects import ZONE, daemonset, deployment, with_pods
 from tests.support.offline import snapshot_of
 from tolerate.api.check import check
 from tolerate.kube.errors import InputError
-from tolerate.simulate.change import PoolChange, change_for
+from tolerate.simulate.request import Operations, change_for
 from tolerate.sources.pools import read_pools
 
 AMD = ("kubernetes.io/arch", "In", "amd64")
@@ -26,7 +26,7 @@ def checked(tmp_path):
     def run(pool, *objects, base=(KEPT, KARPENTER)):
         (tmp_path / "pool").write_text(json.dumps(pool))
         snapshot = snapshot_of(ec2("old", **ON_OLD), base, objects)
-        change = PoolChange((OLD,), read_pools([str(tmp_path / "pool")]))
+        change = Operations((OLD,), read_pools([str(tmp_path / "pool")]))
         return check(snapshot, change_for(snapshot, [], change=change))
 
     return run

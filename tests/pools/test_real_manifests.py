@@ -8,7 +8,7 @@ from tests.support import objects as o
 from tests.support.migration import OLD, ON_OLD, node_pool, old_nodes
 from tests.support.offline import snapshot_of
 from tolerate.api.check import check
-from tolerate.simulate.change import PoolChange, change_for
+from tolerate.simulate.request import Operations, change_for
 from tolerate.sources.pools import read_pools
 
 CHARTS = ("aws-node", "kube-proxy", "coredns", "ebs-csi", "karpenter", "datadog", "cert-manager", "metrics-server")
@@ -71,7 +71,7 @@ PLANS = {
 def test_the_faults_named(corpus, tmp_path, pools, edits, webhook, codes):
     (tmp_path / "pools").write_text(json.dumps(pools))
     snapshot = snapshot_of(old_nodes(), webhook, [running(item, edits) for item in corpus(*CHARTS)])
-    report = check(snapshot, change_for(snapshot, [], change=PoolChange((OLD,), read_pools([str(tmp_path / "pools")]))))
+    report = check(snapshot, change_for(snapshot, [], change=Operations((OLD,), read_pools([str(tmp_path / "pools")]))))
     # Every old node goes at once, so each plan has a moment with no ready pod.
     assert {finding.code for finding in report.findings if finding.severity != "info"} == codes | {"no-ready-pod"}
     assert bool(report.exit_code()) == bool(codes)

@@ -14,7 +14,7 @@ from tests.support.random_clusters import random_cluster
 from tolerate.api.check import check
 from tolerate.checks.registry import On, kinds_read
 from tolerate.platforms.locks import parse_taint
-from tolerate.simulate.change import PoolChange, change_for
+from tolerate.simulate.request import Operations, change_for
 from tolerate.sources.files import read_files
 from tolerate.sources.kinds import ALL_KINDS, DUMP_COMMAND
 
@@ -118,7 +118,7 @@ def verdict(snapshot, change):
     taints, remove = ([], (f"{o.HOSTNAME}={change[1]}",)) if change[0] == "drain" else ([parse_taint(change[0])], ())
     # Without nodes, none can be named.
     names = [change[1]] if taints and snapshot.nodes else []
-    return check(snapshot, change_for(snapshot, taints, None, names, PoolChange(remove if snapshot.nodes else ())))
+    return check(snapshot, change_for(snapshot, taints, None, names, Operations(remove if snapshot.nodes else ())))
 
 
 def wrongly_safe(snapshot, node):

@@ -8,7 +8,7 @@ from tests.support.offline import LOCK, snapshot_of
 from tolerate.api.verify import verify
 from tolerate.cli.main import tolerate
 from tolerate.report.check import render_verify
-from tolerate.simulate.change import change_for
+from tolerate.simulate.request import change_for
 
 SAFE = {"tolerations": [LOCK_TOLERATION]}
 CRITICAL = {"priority_class_name": "system-cluster-critical"}

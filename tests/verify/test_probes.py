@@ -6,7 +6,7 @@ from tolerate.api.probes import probe
 from tolerate.kube.base import Ref
 from tolerate.kube.errors import InputError
 from tolerate.results.verification import Ran
-from tolerate.simulate.change import change_for
+from tolerate.simulate.request import change_for
 
 NODES = [o.node("cpu"), o.node("idle"), o.node("busy", taints=[o.LOCK])]
 LOGIN = o.pod("tenant-slurm/slurm-login-0", node_name="cpu", containers=[o.container("munged"), o.container("sshd")])

@@ -1,6 +1,9 @@
 """`check`: what a change to the nodes will break; with no change, what is at risk now."""
 
 from tolerate.api.next_command import next_command
+from tolerate.checks.drain_blockers import drain_result
+from tolerate.checks.lost_domains import domain_results
+from tolerate.checks.pool_capacity import pool_results
 from tolerate.checks.registry import run
 from tolerate.cluster.state import ClusterState, Inspector
 from tolerate.kube.errors import InputError
@@ -12,6 +15,8 @@ from tolerate.results.impacts import CheckReport
 from tolerate.simulate.change import NodeChange
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation, simulate
+
+_BLOCKING = ("budget-blocks-drain", "drain-blocked")
 
 
 def check(
@@ -30,13 +35,16 @@ def check(
         findings=findings,
         workloads=tuple(impact.reported(after.index) for impact in impacts),
         next_command=_next_command(after, impacts, findings),
+        drain=drain_result(after),
+        pools=tuple(pool_results(after).values()),
+        domains=domain_results(after),
     )
 
 
 def _next_command(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[Finding, ...]) -> str | None:
     # `fix --add` tolerates a pool's lasting taints, and leaves its startup taints alone.
     intolerant = (f.code for f in findings if f.severity == "error" and f.remedy.action == "tolerate")
-    for_pool = after.change.added and not after.change.taints and set(intolerant) - {"start-up-taint-will-stay"}
+    for_pool = after.change.new_pools and not after.change.taints and set(intolerant) - {"start-up-taint-will-stay"}
     if for_pool or any(would_change(after, impact) for impact in impacts):
         return after.change.command("fix", *(("-n", after.namespace) if after.namespace else ()))
     unproven = [finding for finding in findings if finding.code == "architecture-unproven"]
@@ -51,10 +59,17 @@ def _verdict(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[F
     system = sum(str(each.workload.ref) in failing for each in impacts if after.is_system(each.workload))
     hurt = sum(impact.is_harmed for impact in applications)
     evicted = sum(len(impact.evictions) for impact in impacts)
-    tail = f" It evicts {count(evicted, 'pod')}." if evicted else ""
+    preempted = sum(len(impact.preempted) for impact in impacts)
+    more = f", and preempts {preempted:,}" if preempted else ""
+    tail = f" It evicts {count(evicted, 'pod')}{more}." if evicted and not after.change.losses else ""
     victims = [count(number, noun) for number, noun in ((system, "system workload"), (hurt, "application")) if number]
+    if after.change.losses and (dark := sum(bool(each.down or each.degraded) for each in domain_results(after))):
+        total = count(len(after.change.losses), after.change.domain)
+        return f"Not safe: for {dark:,} of {total}, its loss breaks a workload. That is {some(victims)} in all."
     if failing:
-        harm = f"breaks {some(victims)}" if victims else f"runs into {count(len(failing), 'problem')}"
+        harms = ["does not finish"] if any(each.code in _BLOCKING for each in findings) else []
+        harms += [f"breaks {some(victims)}"] if victims else []
+        harm = ", and ".join(harms) or f"runs into {count(len(failing), 'problem')}"
         return f"Not safe: {title} {harm}.{tail}"
     if after.unseen:
         return f"No full answer: nothing seen says that {title} breaks a system workload, but not all was seen.{tail}"
@@ -62,6 +77,8 @@ def _verdict(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[F
         return f"In {after.namespace}, {title} breaks {count(hurt, 'application') if hurt else 'nothing'}. {elsewhere}"
     if hurt:
         return f"System workloads survive {title}, but it breaks {victims[0]}.{tail}"
+    if any(finding.code == "tight-fit" for finding in findings):
+        return f"Tight fit: whether every workload survives {title} is up to the scheduler's choices.{tail}"
     if gaps := sum(impact.has_gap for impact in impacts):
         return f"Every workload comes back after {title}, but {gaps:,} will have no ready pod for a time.{tail}"
     if exposed := sum(not impact.judged and impact.evicted_after is not None for impact in applications):

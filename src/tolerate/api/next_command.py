@@ -7,7 +7,7 @@ from tolerate.platforms.locks import LOCKS
 from tolerate.report.causes import Cause, by_cause
 from tolerate.results.commands import option
 from tolerate.results.findings import Finding
-from tolerate.simulate.change import change_for
+from tolerate.simulate.request import change_for
 from tolerate.simulate.simulation import Simulation, simulate
 
 # Past this many workloads a command is too long to read.

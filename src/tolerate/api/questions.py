@@ -49,13 +49,13 @@ _WithAddons = TypeVar("_WithAddons", CheckReport, WhyReport)
 def check(
     source: Source, *taints: str | Taint, nodes: Nodes = DEFAULT_NODES, inspect_images: bool = False
 ) -> CheckReport:
-    """What the taints, or a change of node pools, will break. With neither: what is at risk now."""
+    """What the taints, or another change to the nodes, will break. With neither: what is at risk now."""
     parsed, inspect = nodes.taints(taints), None
     if inspect_images:
         from tolerate.clients import registry
 
         inspect = partial(registry.inspect_images, timeout=_IMAGE_TIMEOUT, profile=source.eks_given.profile)
-    snapshot = source.read(kinds_read(subject(bool(parsed), bool(nodes.remove or nodes.add))))
+    snapshot = source.read(kinds_read(subject(bool(parsed), not nodes.operations.is_empty)))
     report = check_snapshot(snapshot, nodes.change(snapshot, parsed), source.namespace, inspect)
     return source.named_in(_with_addon_health(report, snapshot, source))
 

@@ -24,12 +24,13 @@ from tolerate.kube.kinds import Kinds
 from tolerate.kube.references import parse_ref, resolve, resolve_all
 from tolerate.kube.selectors import parse_selector
 from tolerate.kube.snapshot import Snapshot
-from tolerate.kube.taints import Taint
+from tolerate.kube.taints import LABEL_KEY, Taint
 from tolerate.kube.wording import some
 from tolerate.platforms.locks import parse_taint
 from tolerate.results.commands import for_cluster, for_files
 from tolerate.results.findings import Report
-from tolerate.simulate.change import NodeChange, PoolChange, change_for
+from tolerate.simulate.change import NodeChange
+from tolerate.simulate.request import Operations, change_for, validate_nodes
 
 if TYPE_CHECKING:
     from tolerate.clients.eks import Eks
@@ -179,22 +180,42 @@ class Source:
 
 @dataclass
 class Nodes:
-    """The nodes that a taint reaches (`-l`, `--node`), those that go (`--remove`) and pools that come (`--add`)."""
+    """The nodes that a taint reaches (`-l`, `--node`), and the other changes, named as the flags of `check` are."""
 
     selector: str | None = None
     names: Sequence[str] = ()
     remove: Sequence[str] = ()
     add: Sequence[str | Path] = ()
+    drain: Sequence[str] = ()
+    roll: Sequence[str] = ()
+    surge: int | None = None
+    max_unavailable: int | None = None
+    lose: Sequence[str] = ()
+    lose_each: str | None = None
 
     def __post_init__(self) -> None:
         # Before any cluster is read, or a slip would make every cluster of a fleet unseen.
-        for selector in self.remove if self.selector is None else (self.selector, *self.remove):
-            parse_selector(selector)
-        self.pool_change = PoolChange(tuple(self.remove), (), tuple(map(str, self.add)))
-        if self.add:
+        if self.selector is not None:
+            parse_selector(self.selector)
+        for text in (*self.remove, *self.drain, *self.roll, *self.lose):
+            validate_nodes(text)
+        if not self.roll and (self.surge, self.max_unavailable) != (None, None):
+            raise InputError("--surge and --max-unavailable set the pace of --roll. Add it, or leave them out.")
+        surge, unavailable = 1 if self.surge is None else self.surge, self.max_unavailable or 0
+        if min(surge, unavailable) < 0 or not surge + unavailable:
+            raise InputError("A roll needs a --surge or a --max-unavailable above 0, and neither may be negative.")
+        if self.lose_each is not None and not LABEL_KEY.fullmatch(self.lose_each):
+            raise InputError(
+                f"--lose-each takes node, zone, pool, capacity-type or a label key, not {self.lose_each!r}."
+            )
+        files = tuple(map(str, self.add))
+        self.operations = Operations(
+            (*self.remove,), (), files, (*self.drain,), (*self.roll,), surge, unavailable, (*self.lose,), self.lose_each
+        )
+        if files:
             from tolerate.sources.pools import read_pools
 
-            self.pool_change = self.pool_change._replace(pools=read_pools(self.pool_change.files))
+            self.operations = self.operations._replace(pools=read_pools(files))
 
     def taints(self, given: Iterable[str | Taint]) -> tuple[Taint, ...]:
         """Parsed, and each once."""
@@ -204,7 +225,7 @@ class Nodes:
         return taints
 
     def change(self, snapshot: Snapshot, taints: Sequence[Taint]) -> NodeChange:
-        return change_for(snapshot, taints, self.selector, self.names, self.pool_change)
+        return change_for(snapshot, taints, self.selector, self.names, self.operations)
 
 
 DEFAULT_NODES = Nodes()

@@ -14,7 +14,7 @@ from tolerate.api.source import DEFAULT_NODES, Nodes, Source
 from tolerate.clients.background import in_background
 from tolerate.kube.base import Ref
 from tolerate.kube.errors import InputError, NoAnswerError, TolerateError
-from tolerate.kube.kinds import FIX_KINDS, IMPACT_KINDS, Kinds
+from tolerate.kube.kinds import ADMISSION_KINDS, FIX_KINDS, IMPACT_KINDS, Kinds
 from tolerate.kube.taints import PREFER_NO_SCHEDULE, Taint
 from tolerate.kube.wording import some
 from tolerate.plan import fix, undo
@@ -46,7 +46,7 @@ def plan_fix(
 ) -> TolerationChange:
     """The plan that gives the system workloads a toleration for the taints, or for those of `nodes.add`."""
     parsed = nodes.taints(taints) or _taints_of_pools(nodes)
-    change = _Fix(source, parsed, (*FIX_KINDS, *PLATFORM_KINDS), purpose, restart)
+    change = _Fix(source, parsed, (*FIX_KINDS, *ADMISSION_KINDS, *PLATFORM_KINDS), purpose, restart)
     snapshot = change.read()
     plan = fix.plan_fix(snapshot, nodes.change(snapshot, parsed), _choice(source, only, exclude), restart=restart)
     return change.with_plan(plan, policy)
@@ -75,7 +75,7 @@ def _choice(source: Source, only: Sequence[str], exclude: Sequence[str]) -> Choi
 
 
 def _taints_of_pools(nodes: Nodes) -> tuple[Taint, ...]:
-    if not (pools := nodes.pool_change.pools):
+    if not (pools := nodes.operations.pools):
         raise InputError("Name a TAINT to tolerate, such as sunk, or a tainted pool with --add.")
     if not (taints := [taint for pool in pools for taint in pool.taints if taint.effect != PREFER_NO_SCHEDULE]):
         raise InputError(

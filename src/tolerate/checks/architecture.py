@@ -112,7 +112,10 @@ class Unproven(NamedTuple):
 @check("architecture-unproven", "image-lacks-architecture", on=On.ANY_CHANGE, rank=40)
 def image_architectures(after: Simulation) -> Iterator[Finding]:
     nodes = after.index.elastic or (after.index.all if after.inspect else 0)
-    unproven = [each for each in unproven_images(after, nodes) if after.is_reported(each.ref)]
+    # A pool that the cluster has already is news only to the pods that move there.
+    standby = after.index.elastic & ~after.placement.incoming if after.index.elastic else 0
+    found = (each for each in unproven_images(after, nodes) if after.is_reported(each.ref))
+    unproven = [each for each in found if each.nodes & ~standby or after.impacts[each.ref].moves_to & standby]
     inspected = after.inspect({image for each in unproven for image in each.images}) if after.inspect else None
     unverified: dict[str, list[Unproven]] = defaultdict(list)
     for each in unproven:

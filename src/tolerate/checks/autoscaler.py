@@ -194,7 +194,7 @@ def _deadlock(code: str, workload: Workload, dns: Workload, awaited: str, otherw
     )
 
 
-@check("karpenter-missing", "karpenter-stranded", "karpenter-waits-for-dns", on=On.ANY_CHANGE, rank=25)
+@check("karpenter-missing", "karpenter-stranded", "karpenter-waits-for-dns", on=On.ANY_CHANGE, rank=7)
 def node_pool_launcher(after: Simulation) -> Iterator[Finding]:
     """Whether it will be there to launch the nodes that the forecast counts on."""
     needing = [pool.ref for pool in after.change.pools if pool.is_node_pool and not pool.auto_mode]
@@ -204,12 +204,12 @@ def node_pool_launcher(after: Simulation) -> Iterator[Finding]:
         yield Finding(
             code="karpenter-missing",
             # Plain manifests need not be everything that the cluster runs.
-            severity="error" if snapshot.nodes else "warning",
+            severity="error" if snapshot.nodes and after.change.moves_nodes else "warning",
             subject=needing[0],
             message=f"{fault}, so nothing launches the nodes of {some(needing)}.",
             remedy=Remedy("install", needing[0], f"Get {LAUNCHER} running first, on {FIXED_NODES}."),
         )
-    for launcher in (each for each in launchers if after.is_reported(each.ref)):
+    for launcher in (each for each in launchers if after.is_reported(each.ref) and not after.change.losses):
         ref = str(launcher.ref)
         if after.awaits_node(launcher):
             yield Finding(

@@ -21,7 +21,7 @@ from tolerate.platforms.roles import BASICS, CSI_NODE, DEVICE_PLUGIN, NODE_AGENT
 from tolerate.results.findings import Diagnosis, Finding, Remedy, Severity, Steps, UpstreamCause
 from tolerate.scheduler.admission import daemon_spec
 from tolerate.scheduler.matching import first_match
-from tolerate.scheduler.nodeindex import EVERYWHERE, NodeSet, union
+from tolerate.scheduler.nodeindex import EVERYWHERE, NodeSet, positions, union
 from tolerate.simulate.simulation import Simulation
 
 _NOT_WINDOWS = Requirement(OS, "NotIn", ("windows",))
@@ -249,12 +249,14 @@ def abandoned(state: ClusterState, workload: Workload) -> NodeSet:
     return nodes if state.snapshot.saw(Pod) else 0
 
 
-@check("daemonset-missing-from-pool", on=On.POOLS, rank=14)
+@check("daemonset-missing-from-pool", on=On.NODES, rank=14)
 def missing_from_pools(after: Simulation) -> Iterator[Finding]:
     index, today = after.index, after.before
     for impact in (each for each in after.reported if each.workload.is_daemon_set and index.elastic):
         workload, ref = impact.workload, str(impact.workload.ref)
-        if barriers := after.barriers(workload, index.elastic):
+        # Of a pool that the cluster has already, only what its pods cannot do without is news.
+        pools = index.elastic if impact.role in BASICS else after.placement.incoming
+        if barriers := after.barriers(workload, pools):
             nodes = union(barriers.values())
             has_devices = any(has_accelerators(node.status.allocatable) for node in index.members(nodes))
             severity: Severity = "warning" if impact.role is DEVICE_PLUGIN and not has_devices else "error"
@@ -262,14 +264,29 @@ def missing_from_pools(after: Simulation) -> Iterator[Finding]:
             yield _missing(after, workload, nodes, severity, reason, tolerate_remedy(ref, barriers))
         # One that runs beside it, as a chained CNI plugin does, builds on it and does not replace it.
         same_role = today.agents.with_role(impact.role) if impact.role in BASICS else []
-        peers = (each for each in same_role if not today.selected(each) & today.selected(workload))
-        if nodes := _expected_on(after, workload) & _unserved(after, workload, peers):
+        peers = [each for each in same_role if not today.selected(each) & today.selected(workload)]
+        expected = _expected_on(after, workload) & pools
+        if impact.role in (*BASICS, CSI_NODE) and (nodes := expected & _partly_served(after, workload, peers)):
+            reason = f"it selects only {some(daemon_spec(workload).node_requirements)}, and they can be other nodes too"
+            text = "Widen its node selector or affinity, or limit the pool to the nodes that it asks for."
+            yield _missing(
+                after, workload, nodes, "error", reason, Remedy("change-selector", ref, text), "some nodes of "
+            )
+        if nodes := expected & _unserved(after, workload, peers):
             # Where it follows some pools and not others, its selector may well be meant.
             follows = after.selected(workload) & index.elastic
             severity = "error" if impact.role in (*BASICS, CSI_NODE) or (impact.retired and not follows) else "warning"
             reason = f"it selects only {some(_unmet(after, workload, nodes)) or 'certain nodes by name'}"
             text = "Widen its node selector or affinity, or give the pool the labels that it asks for."
             yield _missing(after, workload, nodes, severity, reason, Remedy("change-selector", ref, text))
+
+
+def _partly_served(after: Simulation, workload: Workload, peers: Iterable[Workload]) -> NodeSet:
+    """The pool nodes that stand for some nodes that it selects, and for others that neither it nor a peer does."""
+    index, specs = after.index, [daemon_spec(each) for each in (workload, *peers)]
+    offers = after.forecast.setup.offers.at
+    nodes = positions(after.selected(workload) & index.elastic & index.labelled(NOT_MANAGED))
+    return union(1 << position for position in nodes if not offers[position].is_covered_by(specs))
 
 
 def _expected_on(after: Simulation, workload: Workload) -> NodeSet:
@@ -289,14 +306,20 @@ def _unmet(state: Simulation, workload: Workload, nodes: NodeSet) -> list[Requir
 
 
 def _missing(
-    after: Simulation, workload: Workload, nodes: NodeSet, severity: Severity, reason: str, remedy: Remedy
+    after: Simulation,
+    workload: Workload,
+    nodes: NodeSet,
+    severity: Severity,
+    reason: str,
+    remedy: Remedy,
+    part: str = "",
 ) -> Finding:
     loss = after.roles[workload.ref].loss.format(where="the new nodes")
     return Finding(
         code="daemonset-missing-from-pool",
         severity=severity,
         subject=str(workload.ref),
-        message=f"It will be missing from {some(after.index.places(nodes))}: {reason}. So {loss}.",
+        message=f"It will be missing from {part}{some(after.index.places(nodes))}: {reason}. So {loss}.",
         evidence=(f"not on {some(after.index.names(nodes), 2)}",),
         remedy=remedy,
     )

@@ -11,15 +11,15 @@ from tolerate.checks.remedies import remedy_for
 from tolerate.kube.nodes import Node
 from tolerate.kube.taints import NO_SCHEDULE
 from tolerate.kube.wording import count, some, when
-from tolerate.platforms.catalogue import is_control_plane
+from tolerate.platforms.catalogue import Provides, is_control_plane
 from tolerate.platforms.locks import LOCKS, platform_of
 from tolerate.platforms.roles import AUTOSCALER, CONTROL_PLANE, WEBHOOK_BACKEND
 from tolerate.results.findings import Finding, Remedy, Severity
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import first_match
-from tolerate.simulate.change import change_for
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.replacements import spell_reasons
+from tolerate.simulate.request import change_for
 from tolerate.simulate.simulation import Simulation, simulate
 
 _OUTCOMES = ("workload-down", "workload-degraded", "workload-fragile", "workload-moves", "eviction-loop")
@@ -29,16 +29,16 @@ IMPACT_CODES = (*_OUTCOMES, "no-ready-pod", "would-be-evicted", "would-be-kept-o
 @check(*IMPACT_CODES, "autoscaler-may-help", on=On.ANY_CHANGE, rank=20)
 def workload_impacts(after: Simulation) -> Iterator[Finding]:
     describe = ImpactFindings(after)
-    for impact in after.reported:
+    for impact in () if after.change.losses else after.reported:
         yield from describe.of(impact)
     yield from describe.autoscaler()
 
 
-@check("control-plane-lost", on=On.POOLS, rank=5)
+@check("control-plane-lost", on=On.NODES, rank=5)
 def control_plane_nodes(after: Simulation) -> Iterator[Finding]:
     """Some distributions run the control plane outside pods, so that only its nodes' labels show it."""
     members = [node for node in after.before.index.nodes if is_control_plane(node.labels)]
-    going = [node for node in members if node.name in after.change.removed]
+    going = [node for node in members if node.name in after.change.removed | after.change.loss.nodes]
     if going and 2 * len(going) >= len(members) and not after.before.agents.with_role(CONTROL_PLANE):
         subject, names = str(going[0].ref), some([node.name for node in going])
         yield Finding(
@@ -74,12 +74,14 @@ class ImpactFindings:
         outcome, system = impact.outcome, self._after.is_system(impact.workload)
         severity: Severity = "error" if system else "warning"
         if outcome in ("down", "degraded"):
-            severity = "error" if self._change.removed or self._change.added else severity
+            severity = "error" if self._change.moves_nodes else severity
             code = "workload-down" if outcome == "down" else "workload-degraded"
             yield self._finding(impact, self._loss_message(impact), code=code, severity=severity)
         elif outcome == "fragile" and (not impact.lost_nodes or impact.lost_nodes & ~self._after.index.elastic):
             which = "a pod that restarts" if impact.workload.pods else "its next pod"
             message = f"Nothing is evicted, but {which} has no place."
+            controller = impact.workload.controller
+            severity = "warning" if controller and not controller.spec.replicas else severity
             yield self._finding(impact, message + self._then(impact), code="workload-fragile", severity=severity)
         elif outcome == "moves" and system:
             yield self._moves(impact)
@@ -91,19 +93,28 @@ class ImpactFindings:
                 code="no-ready-pod",
                 severity="warning",
                 subject=ref,
-                message="All of its ready pods go at once, so it is out of service until a replacement is ready.",
+                message=f"All of its ready pods go at once, so it is out of service {self._until(impact)}.",
                 remedy=Remedy("add-replicas", ref, "Run a replica on another node first, with a disruption budget."),
             )
         if impact.loops:
             message = "Evicted again and again: a timed toleration lets each replacement land on the taint."
             yield self._finding(impact, message, code="eviction-loop", severity="error")
 
+    def _until(self, impact: WorkloadImpact) -> str:
+        """A lost node's pods stop at once, and are replaced only after their timers."""
+        lost = [(pod, after) for pod, after in impact.evictions if pod.spec.node_name in self._change.loss.nodes]
+        if not lost:
+            return "until a replacement is ready"
+        volumes = " Its volume may stay attached for 6 minutes more" if lost[0][0].spec.claims else ""
+        return f"until they are evicted {when(min(after for _, after in lost))} and replaced{volumes and f'.{volumes}'}"
+
     def autoscaler(self) -> Iterator[Finding]:
         impacts = self._after.impacts.values()
-        if self._change.added or not any(impact.failures for impact in impacts):
+        if self._change.added or self._change.losses or not any(impact.failures for impact in impacts):
             return
+        counted = self._after.before.agents.providing(Provides.NODE_POOLS) if self._after.before.pools else []
         for impact in self._after.reported:
-            if impact.role is AUTOSCALER and impact.outcome != "down":
+            if impact.role is AUTOSCALER and impact.outcome != "down" and impact.workload not in counted:
                 yield Finding(
                     code="autoscaler-may-help",
                     severity="info",
@@ -124,7 +135,7 @@ class ImpactFindings:
             yield self._finding(impact, message + self._then(impact), code="would-be-kept-off", severity="warning")
 
     def _moves(self, impact: WorkloadImpact) -> Finding:
-        ref, evicted = str(impact.workload.ref), len(impact.evictions)
+        ref, evicted = str(impact.workload.ref), len(impact.displaced)
         places = some(self._after.index.places(impact.moves_to))
         return Finding(
             code="workload-moves",
@@ -168,7 +179,7 @@ class ImpactFindings:
         return ", and each call may wait out its timeout"
 
     def _finding(self, impact: WorkloadImpact, message: str, *, code: str, severity: Severity) -> Finding:
-        evidence = self._evictions(impact) + [f"no place: {reason}" for reason in self._reasons(impact)]
+        evidence = self._evictions(impact) + [f"no place: {reason}" for reason in spell_failures(self._after, impact)]
         if impact.held_up_by:
             evidence.append(f"the pods after {impact.held_up_by} are not made until it is ready")
         if impact.lost_nodes and not impact.stranded:
@@ -182,20 +193,21 @@ class ImpactFindings:
             remedy=remedy_for(self._after, impact),
         )
 
-    def _reasons(self, impact: WorkloadImpact) -> list[str]:
-        index = self._after.index
-        if impact.never_replaced or not index.nodes:
-            return [impact.never_replaced or "no node is left"]
-        on_pools = [(failure, nodes & index.elastic) for failure, nodes in impact.failures.items()]
-        on_nodes = {failure: rest for failure, nodes in impact.failures.items() if (rest := nodes & ~index.elastic)}
-        spelt = [f"{some(index.places(nodes))}: {failure}" for failure, nodes in on_pools if nodes]
-        return spelt + spell_reasons(on_nodes)
-
     def _evictions(self, impact: WorkloadImpact) -> list[str]:
         by_delay = defaultdict(list)
         for pod, after in impact.evictions:
             by_delay[after].append(f"{pod.name} on {pod.spec.node_name}")
         return [f"evicted {when(after)}: {some(sorted(pods), 2)}" for after, pods in sorted(by_delay.items())]
+
+
+def spell_failures(after: Simulation, impact: WorkloadImpact) -> list[str]:
+    index = after.index
+    if impact.never_replaced or not index.nodes:
+        return [impact.never_replaced.reason if impact.never_replaced else "no node is left"]
+    on_pools = [(failure, nodes & index.elastic) for failure, nodes in impact.failures.items()]
+    on_nodes = {failure: rest for failure, nodes in impact.failures.items() if (rest := nodes & ~index.elastic)}
+    spelt = [f"{some(index.places(nodes))}: {failure}" for failure, nodes in on_pools if nodes]
+    return spelt + spell_reasons(on_nodes)
 
 
 @check("exposed-to-lock", on=On.NO_CHANGE, rank=10)

@@ -23,7 +23,8 @@ from tolerate.kube.taints import (
 from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import TaintClass, has_known_remover, known_taint, needs_an_agent
-from tolerate.platforms.pools import Pool, PoolNode
+from tolerate.platforms.pool_nodes import PoolNode
+from tolerate.platforms.pools import Pool
 from tolerate.platforms.roles import GENERIC, NODE_AGENT, POD_NETWORK
 from tolerate.results.findings import Diagnosis, Finding, Remedy, Severity, Steps, UpstreamCause
 from tolerate.scheduler.admission import daemon_spec
@@ -165,7 +166,7 @@ def _waiting_for(state: Simulation, node: Node, taint: Taint) -> Steps:
     )
 
 
-@check("start-up-taint-will-stay", on=On.POOLS, rank=12)
+@check("start-up-taint-will-stay", on=On.NODES, rank=12)
 def startup_taints_of_pools(after: Simulation) -> Iterator[Finding]:
     for pool in after.change.pools:
         # The control plane and the autoscaler remove their own taints.
@@ -267,6 +268,6 @@ def _left_behind(state: Simulation, taint: Taint) -> bool:
 
 
 def _budgets(state: Simulation, node: Node) -> Iterator[str]:
-    for budget, covered in state.budgets:
+    for budget, covered in ((each.budget, each.pods) for each in state.budgets):
         if here := [pod.name for each, pod in covered if pod.spec.node_name == node.name and not each.is_daemon_set]:
             yield f"{budget.ref} covers {some(here)}, still there"

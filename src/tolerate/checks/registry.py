@@ -12,7 +12,7 @@ from tolerate.cluster.pod_history import PodHistory
 from tolerate.kube.kinds import IMPACT_KINDS, Kinds
 from tolerate.kube.nodes import Node
 from tolerate.kube.workloads import Workload
-from tolerate.platforms.kinds import PLATFORM_KINDS
+from tolerate.platforms.kinds import POOL_KINDS
 from tolerate.results.findings import Diagnosis, Finding, Step, Steps, worst_first
 from tolerate.simulate.simulation import Simulation
 
@@ -25,10 +25,11 @@ class On(Flag):
 
     NO_CHANGE = auto()
     TAINTS = auto()
-    POOLS = auto()
+    # Nodes that are drained, lost, added or edited.
+    NODES = auto()
     # Only what `verify` adds to the audit.
     VERIFY = auto()
-    ANY_CHANGE = TAINTS | POOLS
+    ANY_CHANGE = TAINTS | NODES
     ALWAYS = NO_CHANGE | ANY_CHANGE
 
 
@@ -118,16 +119,16 @@ def kinds_read_by_causes() -> Kinds:
 
 
 def _kinds(readers: Iterable[Check | Cause]) -> Kinds:
-    return tuple(dict.fromkeys((*IMPACT_KINDS, *PLATFORM_KINDS, *(kind for each in readers for kind in each.reads))))
+    return tuple(dict.fromkeys((*IMPACT_KINDS, *POOL_KINDS, *(kind for each in readers for kind in each.reads))))
 
 
-def subject(taints: bool, pools: bool) -> On:
-    return (On.TAINTS if taints else On(0)) | (On.POOLS if pools else On(0)) or On.NO_CHANGE
+def subject(taints: bool, nodes: bool) -> On:
+    return (On.TAINTS if taints else On(0)) | (On.NODES if nodes else On(0)) or On.NO_CHANGE
 
 
 def run(after: Simulation, on: On | None = None, without: Judge | None = None) -> tuple[Finding, ...]:
     """The findings, worst first; by default, of the checks for this change. What is unseen is noted on `after`."""
-    on = on or subject(bool(after.change.taints), bool(after.change.removed or after.change.added))
+    on = on or subject(bool(after.change.taints), after.change.moves_nodes)
     findings = []
     for each in all_checks():
         for finding in each.judge(after) if each.on & on and each.judge is not without else ():

@@ -23,6 +23,7 @@ from tolerate.results.findings import Action, Remedy
 from tolerate.scheduler.matching import first_match
 from tolerate.scheduler.resources import requests
 from tolerate.scheduler.scheduler import Rule
+from tolerate.scheduler.volumes import claimed_volumes, spell_place
 from tolerate.simulate.change import NodeChange
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation
@@ -121,10 +122,11 @@ def remedy_for(after: Simulation, impact: WorkloadImpact) -> Remedy:
         return remedy if impact.role else replace(remedy, action="add-nodes", text=text)
     if impact.loops and (impact.role is None or not change.taints):
         return Remedy("narrow-toleration", ref, "Remove or narrow its timed toleration, or make it permanent.")
-    if (change.removed or change.added) and not (
-        impact.needs_toleration or impact.loops or impact.workload.is_daemon_set
+    if not change.taints or (
+        (change.moves_nodes or impact.preempted)
+        and not (impact.needs_toleration or impact.loops or (impact.workload.is_daemon_set and not impact.preempted))
     ):
-        return _for_pools(after, impact, ref)
+        return _for_nodes(after, impact, ref)
     if not impact.workload.is_daemon_set and any(map(after.taints.is_transient, change.taints)):
         return Remedy("add-nodes", ref, "Give it other nodes: this taint marks a node as unfit for pods.")
     if impact.workload.ref.kind == "Job" and impact.workload.metadata.uid and not impact.evictions:
@@ -134,17 +136,27 @@ def remedy_for(after: Simulation, impact: WorkloadImpact) -> Remedy:
     return remedy if impact.role else replace(remedy, action="add-nodes", text=text)
 
 
-def _for_pools(after: Simulation, impact: WorkloadImpact, ref: str) -> Remedy:
-    if impact.workload.is_static:
-        return Remedy("add-nodes", ref, "Join another control-plane node first, and remove one at a time.")
+def _for_nodes(after: Simulation, impact: WorkloadImpact, ref: str) -> Remedy:
+    workload = impact.workload
     if impact.never_replaced:
-        return Remedy("review", ref, "Let it finish before the drain, or start it again afterwards.")
-    if avoids_node_pools(impact.workload.template.spec):
+        return Remedy("add-nodes" if workload.is_static else "review", ref, impact.never_replaced.remedy)
+    if avoids_node_pools(workload.template.spec):
         return Remedy("add-nodes", ref, f"Keep nodes that {LAUNCHER} does not manage: it may run on no others.")
-    # What keeps it off the new pools matters more than what keeps it off the nodes that stay.
-    ranked = sorted(impact.failures.items(), key=lambda item: (not item[1] & after.index.elastic, -item[1].bit_count()))
-    for failure, _ in ranked:
+    if workload.is_daemon_set and not impact.preempted:
+        return Remedy(
+            "change-selector", ref, "Widen its node selector or affinity, or keep the labels that it asks for."
+        )
+    # The rule that binds is the one on the nodes that come nearest. A new pool matters more than the nodes that stay.
+    ranked = sorted(impact.failures.items(), key=lambda item: bool(item[1] & after.index.elastic))[::-1]
+    for failure, _ in ranked if impact.unplaced else ():
         if failure.rule in ADVICE.stranded:
             action, text = ADVICE.stranded[failure.rule]
-            return Remedy(action, ref, text.format(failure.what))
-    return Remedy("add-nodes", ref, "Keep or add nodes that suit it before the old ones go.")
+            return Remedy(action, ref, text.format(failure.what) + _where_volumes_are(after, impact))
+    return Remedy("add-nodes", ref, "Keep or add nodes that suit it." + _where_volumes_are(after, impact))
+
+
+def _where_volumes_are(after: Simulation, impact: WorkloadImpact) -> str:
+    """Whatever else is in the way, a new node must be where they are."""
+    volumes = claimed_volumes(after.before.snapshot, impact.unplaced) if impact.unplaced else ()
+    places = {place: name for name, volume in volumes if volume and (place := spell_place(volume))}
+    return "".join(f" The volume of its claim {name} needs a node with {place}." for place, name in places.items())

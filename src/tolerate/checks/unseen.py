@@ -5,36 +5,41 @@ from collections.abc import Iterable, Iterator
 from tolerate.checks.availability import replicas
 from tolerate.checks.registry import On, check, kinds_read, subject
 from tolerate.cluster.roles import releases_of
+from tolerate.kube.admission import LimitRange, PriorityClass, ResourceQuota
 from tolerate.kube.base import Object
 from tolerate.kube.controllers import CONTROLLERS, DaemonSet, PodDisruptionBudget
 from tolerate.kube.events import Event
-from tolerate.kube.kinds import IMPACT_KINDS, ROLE_KINDS, Kinds
+from tolerate.kube.kinds import ADMISSION_KINDS, IMPACT_KINDS, ROLE_KINDS, Kinds
 from tolerate.kube.nodes import Namespace, Node, RuntimeClass
 from tolerate.kube.pods import Pod
 from tolerate.kube.rbac import ClusterRoleBinding
 from tolerate.kube.services import APIService, MutatingWebhookConfiguration, Service, ValidatingWebhookConfiguration
 from tolerate.kube.snapshot import NAMESPACE_LABEL
-from tolerate.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim
+from tolerate.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from tolerate.kube.taints import NO_SCHEDULE, PREFER_NO_SCHEDULE
 from tolerate.kube.wording import some, when
 from tolerate.kube.workloads import Workload
-from tolerate.platforms.kinds import POOL_KINDS
+from tolerate.platforms.kinds import NODE_CLASS_KINDS, POOL_KINDS
 from tolerate.platforms.pools import NODE_POOL
 from tolerate.results.findings import Finding, Remedy
-from tolerate.scheduler.admission import with_default_timers
+from tolerate.scheduler.admission import CRITICAL_PRIORITIES, with_default_timers
 from tolerate.scheduler.matching import evicted_after, first_match
+from tolerate.scheduler.volumes import unbound_claims
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation
 
+_SELDOM_NEEDED: Kinds = (*ADMISSION_KINDS, *NODE_CLASS_KINDS)
 _WEBHOOKS: Kinds = (MutatingWebhookConfiguration, ValidatingWebhookConfiguration)
 
 
-@check(rank=0)
+@check(reads=_SELDOM_NEEDED, rank=0)
 def unread_and_unmodelled(after: Simulation) -> Iterable[Finding]:
     change = after.change
-    _note_lacking(after, kinds_read(subject(bool(change.taints), bool(change.removed or change.added))))
+    _note_lacking(after, kinds_read(subject(bool(change.taints), change.moves_nodes)))
+    for doubt in change.doubts:
+        after.note_unseen(doubt)
     for ref, impact in after.impacts.items():
-        if after.is_reported(ref) and (impact.evicted_after is not None or change.removed):
+        if after.is_reported(ref) and (impact.evicted_after is not None or change.vacated):
             _note_cut(after, impact.workload)
         impact.doubts += _doubts(after, impact) if impact.moves_to or change.is_empty else ()
         if impact.doubts and impact.outcome != "down" and after.is_reported(ref):
@@ -47,7 +52,7 @@ def custom_resources(after: Simulation) -> Iterator[Finding]:
     """Their pods are not in the input, so tolerations are all that can be judged. That answers only for taints."""
     change = after.change
     for ref, path, listed, system in after.before.snapshot.custom_pods:
-        if not (change.removed or change.added):
+        if not change.moves_nodes:
             after.note_judged(ref)
         if not after.is_reported(ref):
             continue
@@ -70,7 +75,7 @@ def note_lacking_to_verify(after: Simulation) -> None:
     short = any(ready < wanted for ready, wanted in map(replicas, system))
     roleless = any(not after.is_system(each.workload) for each in after.impacts.values())
     always: Kinds = (*_WEBHOOKS, *([APIService] if roleless else []), *([Event] if short else []))
-    _note_lacking(after, IMPACT_KINDS, always)
+    _note_lacking(after, (*IMPACT_KINDS, *_SELDOM_NEEDED), always)
 
 
 def unseen_by_fix(after: Simulation, *, named: bool, unvouched: bool, restart: bool) -> tuple[str, ...]:
@@ -82,8 +87,8 @@ def unseen_by_fix(after: Simulation, *, named: bool, unvouched: bool, restart: b
     skipped = (f"{ref}: fix cannot edit it; tolerate check names the field" for ref in sorted(intolerant))
     needed: dict[type[Object], bool]
     needed = {ClusterRoleBinding: unvouched, **dict.fromkeys(POOL_KINDS, _pools_matter(after))}
-    harmless = {f"{k.PLURAL}: {why}" for k, why in after.before.snapshot.unread.items() if not needed.get(k, True)}
-    return (*(text for text in after.unseen if text not in harmless), *(() if named else skipped))
+    after.note_harmless((*_SELDOM_NEEDED, *(kind for kind, is_needed in needed.items() if not is_needed)))
+    return (*after.unseen, *(() if named else skipped))
 
 
 def _note_cut(after: Simulation, workload: Workload) -> None:
@@ -106,6 +111,8 @@ def _note_lacking(after: Simulation, kinds: Kinds, always: Kinds = ()) -> None:
     if lacking and (snapshot.nodes or any(pod.spec.node_name for pod in snapshot.pods)):
         matters = _could_matter(after)
         after.needs(*(kind for kind in lacking if kind in always or matters.get(kind, True)))
+        # Few answers hang on these, so the lack of a right to list one is worth a word only where one does.
+        after.note_harmless(kind for kind in _SELDOM_NEEDED if not matters[kind])
 
 
 def _could_matter(after: Simulation) -> dict[type[Object], bool]:
@@ -114,7 +121,11 @@ def _could_matter(after: Simulation) -> dict[type[Object], bool]:
     impacts = list(after.impacts.values())
     affected = [each.workload for each in impacts if change.is_empty or each.outcome != "unaffected"]
     # A controller may have no pod just now, so the pods do not show that there is none.
-    closes_nodes = change.is_empty or bool(change.removed) or any(t.effect != PREFER_NO_SCHEDULE for t in change.taints)
+    closes_nodes = (
+        change.is_empty
+        or bool(change.vacated or change.edited)
+        or any(t.effect != PREFER_NO_SCHEDULE for t in change.taints)
+    )
     makes_pods = bool(change.added) or any(each.evictions or each.missing for each in impacts)
 
     # An application may be a system workload, by a Service that selects it or another workload of its release.
@@ -133,16 +144,30 @@ def _could_matter(after: Simulation) -> dict[type[Object], bool]:
     specs = [spec for w in placed for spec in (w.template.spec, *(pod.spec for pod in w.pods))]
     return {
         **dict.fromkeys(CONTROLLERS, closes_nodes),
-        **dict.fromkeys((Pod, DaemonSet), closes_nodes or bool(change.added)),
+        **dict.fromkeys((Pod, DaemonSet), closes_nodes or change.moves_nodes),
         **dict.fromkeys(_WEBHOOKS, makes_pods or hides_role),
         **dict.fromkeys((PersistentVolumeClaim, PersistentVolume, CSINode), any(spec.claims for spec in specs)),
         Service: hides_role or any(hook.service for hook in hooks),
         APIService: hides_role,
         Namespace: any(rule.key != NAMESPACE_LABEL for scope in scopes for rule in scope.requirements),
         RuntimeClass: any(spec.runtime_class_name for spec in specs),
-        PodDisruptionBudget: any(pod.spec.node_name in change.removed for each in impacts for pod, _ in each.evictions),
+        PodDisruptionBudget: any(each.preempted for each in impacts)
+        or any(pod.spec.node_name in change.cordoned for each in impacts for pod, _ in each.evictions),
+        **_admission_matters(after),
         **dict.fromkeys(POOL_KINDS, _pools_matter(after)),
+        **dict.fromkeys(NODE_CLASS_KINDS, any(pool.standby and pool.unread_class for pool in change.pools)),
     }
+
+
+def _admission_matters(after: Simulation) -> dict[type[Object], bool]:
+    """For the pods that are said to come back."""
+    snapshot = after.before.snapshot
+    pods = (
+        [] if after.change.is_empty else [each.replacements[0].new for each in after.impacts.values() if each.moves_to]
+    )
+    classes = {pod.spec.priority_class_name for pod in pods} - {"", *CRITICAL_PRIORITIES}
+    unbound = any(any(unbound_claims(snapshot, pod)) for pod in pods)
+    return {ResourceQuota: bool(pods), LimitRange: bool(pods), PriorityClass: bool(classes), StorageClass: unbound}
 
 
 def _pools_matter(after: Simulation) -> bool:

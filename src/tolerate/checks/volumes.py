@@ -11,11 +11,10 @@ from tolerate.kube.base import Ref
 from tolerate.kube.messages import understood
 from tolerate.kube.selectors import Requirement
 from tolerate.kube.storage import PersistentVolume, PersistentVolumeClaim
-from tolerate.kube.wording import some
 from tolerate.platforms.roles import CSI_CONTROLLER, CSI_NODE
 from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
 from tolerate.scheduler.nodeindex import union
-from tolerate.scheduler.volumes import claimed_volumes, nodes_reaching
+from tolerate.scheduler.volumes import claimed_volumes, nodes_reaching, spell_place
 from tolerate.simulate.simulation import Simulation
 
 PROVISIONER = re.compile(r"""provisioner ["']([^"']+)""")
@@ -78,7 +77,7 @@ def out_of_reach(state: Simulation, history: PodHistory, obstacles: Obstacles) -
         if volume is None:
             continue
         reach = nodes_reaching(state.index, volume)
-        place = str(volume.spec.node_affinity.required or some([v for k, v in volume.labels.items() if "zone" in k]))
+        place = spell_place(volume)
         lasting = [taint for taint in nearest.taints if not state.taints.is_transient(taint)]
         # Nodes set aside for others are not its own merely for being in its volume's zone.
         elsewhere = any(group.failures == tuple(group.having("volume")) for group in obstacles.groups)

@@ -192,6 +192,7 @@ class Outage(NamedTuple):
 @check("webhook-will-block-pods", on=On.ANY_CHANGE, rank=10)
 def blocking_webhooks(after: Simulation) -> Iterator[Finding]:
     makes_pods = after.change.added or any(impact.evictions for impact in after.impacts.values())
+    makes_pods = makes_pods and not after.change.losses
     hooks = [h for h in after.before.services.hooks if makes_pods and h.service and covers_pod_creation(h.webhook)]
     if hooks and after.before.snapshot.nodes:
         after.needs(Service)
@@ -242,10 +243,10 @@ def _outage(after: Simulation, hook: Hook) -> Outage | None:
         return Outage(f"its backend, {backend.ref}, goes down in this change")
     # A taint takes the replicas together. A drain honours budgets, and can go node by node.
     homes = {pod.spec.node_name for impact in serving for pod, _ in impact.evictions}
-    drained = homes <= after.change.removed
+    drained = homes <= after.change.cordoned
     if drained and any(impact.fewest_ready for impact in serving):
         return None
-    avoidable = drained and len(homes) > 1
+    avoidable = drained and len(homes) > 1 and not homes & after.change.roll.nodes
     loses = f"its backend, {backend.ref}, loses every pod{' if its nodes are drained together' if avoidable else ''}"
     if _blocks(after, hook, backend):
         return Outage(f"{loses}, and must admit their replacements itself", certain=not avoidable)

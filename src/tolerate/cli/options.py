@@ -62,16 +62,36 @@ _REACH: dict[str, Decorator] = {
     "names": click.option("--node", "names", multiple=True, metavar="NAME", help="The taint reaches this node."),
 }
 reach_options = group("nodes", _nodes, **_REACH)
-nodes_options = group(
-    "nodes",
-    _nodes,
-    **_REACH,
-    remove=click.option("--remove", multiple=True, metavar="SELECTOR", help="The nodes with these labels go away."),
-    add=click.option(
+
+
+def _naming_nodes(flag: str, text: str) -> Decorator:
+    return click.option(flag, multiple=True, metavar="NODES", help=text)
+
+
+_POOLS: dict[str, Decorator] = {
+    "remove": _naming_nodes("--remove", "These are drained, and then go: a name, node/NAME or a label selector."),
+    "add": click.option(
         "--add",
         multiple=True,
         type=click.Path(allow_dash=True, readable=False),
         metavar="FILE",
-        help="This pool comes in: a Karpenter NodePool, describe-nodegroup output or an eksctl ClusterConfig.",
+        help="This pool comes in or is edited: a NodePool, describe-nodegroup output or an eksctl ClusterConfig.",
+    ),
+}
+nodes_options = group("nodes", _nodes, **_REACH, **_POOLS)
+change_options = group(
+    "nodes",
+    _nodes,
+    **_REACH,
+    **_POOLS,
+    drain=_naming_nodes("--drain", "These are cordoned and drained, as by kubectl drain, and stay."),
+    roll=_naming_nodes("--roll", "These are replaced by like nodes, in waves."),
+    surge=click.option("--surge", type=int, metavar="N", help="Each wave adds this many first. [default: 1]"),
+    max_unavailable=click.option(
+        "--max-unavailable", type=int, metavar="N", help="Each wave takes this many more with none added. [default: 0]"
+    ),
+    lose=_naming_nodes("--lose", "These become unreachable at once."),
+    lose_each=click.option(
+        "--lose-each", metavar="DOMAIN", help="--lose for each node, zone, pool, capacity-type or value of a label key."
     ),
 )

@@ -8,7 +8,7 @@ import click
 from tolerate.api import questions
 from tolerate.api.source import Nodes, Source
 from tolerate.cli.fleet import Fleet, fleet_options
-from tolerate.cli.options import nodes_options, reach_options, taints_argument
+from tolerate.cli.options import change_options, nodes_options, reach_options, taints_argument
 from tolerate.cli.output import Output, as_json, output_options, output_options_with
 from tolerate.cli.source import EKS_FLAGS, eks_source_options, source_options
 from tolerate.kube.errors import InputError
@@ -18,24 +18,27 @@ from tolerate.report.coverage import render_coverage
 
 @click.command()
 @taints_argument(required=False)
-@nodes_options
+@change_options
 @click.option("--inspect-images", is_flag=True, help="Ask registries which architectures the images support.")
 @output_options_with("html", "sarif")
 @fleet_options(**EKS_FLAGS)
 def check(taints: tuple[str, ...], nodes: Nodes, inspect_images: bool, output: Output, fleet: Fleet) -> None:
-    """Say what a taint or a change of node pools will break. With neither: what is at risk now. Changes nothing.
+    """Say what a taint, drain, upgrade, loss or new pool will break. With none: what is at risk now. Changes nothing.
 
     \b
     Examples:
       tolerate check sunk
       tolerate check sunk --all-contexts
       tolerate check dedicated=gpu:NoExecute -l pool=gpu -o html > report.html
+      tolerate check --drain node-1
+      tolerate check --roll eks.amazonaws.com/nodegroup=workers --surge 2
+      tolerate check --lose-each zone
       tolerate check --remove eks.amazonaws.com/nodegroup=old --add nodepool.yaml
       helm template . | tolerate check sunk -f -
     """
     source, parsed = fleet.source, nodes.taints(taints)
-    if inspect_images and not (parsed or nodes.remove or nodes.add):
-        raise InputError("--inspect-images needs a change to check: a TAINT, --add or --remove.")
+    if inspect_images and not parsed and nodes.operations.is_empty:
+        raise InputError("--inspect-images needs a change to check: a TAINT, or a flag such as --add.")
     if fleet.contexts and source.eks_given.cluster:
         raise InputError("--eks-cluster names one cluster. Leave it out, and each context's own is used.")
     ask = partial(questions.check, nodes=nodes, inspect_images=inspect_images)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from functools import cached_property, wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from tolerate.cluster.agents import Agents
 from tolerate.cluster.pod_history import PodHistories
@@ -27,6 +27,7 @@ from tolerate.platforms.pool_nodes import pools_in
 from tolerate.platforms.pools import Pool
 from tolerate.results.images import Platforms
 from tolerate.scheduler.admission import daemon_spec
+from tolerate.scheduler.budgets import Covered, with_status
 from tolerate.scheduler.matching import selects
 from tolerate.scheduler.nodeindex import EVERYWHERE, NodeIndex, NodeSet, positions, union
 from tolerate.scheduler.scheduler import Survey
@@ -45,15 +46,6 @@ class Barrier(Enum):
     CONTROL_PLANE = auto()
     UNFIT = auto()
     FOREIGN = auto()
-
-
-class Covered(NamedTuple):
-    budget: PodDisruptionBudget
-    pods: list[tuple[Workload, Pod]]
-
-    @property
-    def workloads(self) -> set[Workload]:
-        return {workload for workload, _ in self.pods}
 
 
 def per_state(judge: F) -> F:
@@ -145,7 +137,9 @@ class ClusterState:
             likely = min(
                 (by_label[budget.namespace, *label] for label in ((), *selector.match_labels.items())), key=len
             )
-            found.append(Covered(budget, [each for each in likely if selects(selector.requirements, each[1].labels)]))
+            found.append(
+                with_status(budget, [each for each in likely if selects(selector.requirements, each[1].labels)])
+            )
         return found
 
     def budgets_of(self, workload: Workload) -> list[Covered]:
@@ -245,6 +239,11 @@ class ClusterState:
     def note_judged(self, ref: Ref) -> None:
         """A check has answered for an object that the model passed over."""
         self._unseen.pop(f"{ref}: {self._snapshot.unreadable.get(ref)}", None)
+
+    def note_harmless(self, kinds: Iterable[type[Object]]) -> None:
+        """The answer is the same whether or not the cluster would list these."""
+        for kind in kinds:
+            self._unseen.pop(f"{kind.PLURAL}: {self._snapshot.unread.get(kind)}", None)
 
     def needs(self, *kinds: type[Object]) -> bool:
         """Whether these kinds were read. Those that a dump lacks are noted as unseen."""

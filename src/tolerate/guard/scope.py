@@ -17,7 +17,8 @@ from tolerate.kube.workloads import Workload
 from tolerate.plan.policy import tolerates_by_key
 from tolerate.platforms.locks import is_required, lockable_nodes
 from tolerate.scheduler.matching import selects
-from tolerate.simulate.change import NodeChange, change_for
+from tolerate.simulate.change import NodeChange
+from tolerate.simulate.request import change_for
 
 HOME = SYSTEM_NAMESPACE
 

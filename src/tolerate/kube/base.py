@@ -18,6 +18,8 @@ Quantity = Annotated[str, msgspec.Meta(pattern=QUANTITY)] | int | float
 
 FIELD_MANAGER = "tolerate"
 RECORD_ANNOTATION = "kubectl-tolerate/undo"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 
 class Struct(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
@@ -54,6 +56,10 @@ class Annotations(Struct, frozen=True):
     helm_namespace: str = field(default="", name="meta.helm.sh/release-namespace")
     argo_tracking: str = field(default="", name="argocd.argoproj.io/tracking-id")
     compute_type: str = field(default="", name="eks.amazonaws.com/compute-type")
+    do_not_disrupt: str = field(default="", name=DO_NOT_DISRUPT)
+    safe_to_evict: str = field(default="", name=SAFE_TO_EVICT)
+    index_failures: str = field(default="", name="batch.kubernetes.io/job-index-failure-count")
+    is_default_class: str = field(default="", name="storageclass.kubernetes.io/is-default-class")
 
 
 class _PodSpecFields(Struct, frozen=True):

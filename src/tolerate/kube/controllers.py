@@ -25,20 +25,19 @@ class Strategy(Struct, frozen=True):
     rolling_update: RollingUpdate | None = None
 
 
+class ExitCodes(Struct, frozen=True):
+    operator: str = ""
+    values: tuple[int, ...] = ()
+
+
 class PodFailureRule(Struct, frozen=True):
     action: str = ""
+    on_exit_codes: ExitCodes | None = None
     on_pod_conditions: tuple[Condition, ...] = ()
 
 
 class PodFailurePolicy(Struct, frozen=True):
     rules: tuple[PodFailureRule, ...] = ()
-
-    @property
-    def ignores_evictions(self) -> bool:
-        """By its first rule, since an earlier one could match the exit code of the evicted pod."""
-        first = self.rules[0] if self.rules else PodFailureRule()
-        patterns = ((each.type, each.status or "True") for each in first.on_pod_conditions)
-        return first.action == "Ignore" and ("DisruptionTarget", "True") in patterns
 
 
 class JobTemplate(Struct, frozen=True):
@@ -56,9 +55,11 @@ class ControllerSpec(Struct, frozen=True):
     update_strategy: Strategy = Strategy()
     volume_claim_templates: tuple[Present, ...] = ()
     pod_management_policy: str = "OrderedReady"
-    backoff_limit: int = 6
+    backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
+    max_failed_indexes: int | None = None
     pod_failure_policy: PodFailurePolicy | None = None
+    pod_replacement_policy: str = ""
 
 
 class ControllerStatus(Struct, frozen=True):
@@ -74,6 +75,7 @@ class ControllerStatus(Struct, frozen=True):
     current_revision: str = ""
     update_revision: str = ""
     failed: int = 0
+    failed_indexes: str = ""
     conditions: tuple[Condition, ...] = ()
 
 
@@ -156,9 +158,20 @@ class BudgetSpec(Struct, frozen=True):
     unhealthy_pod_eviction_policy: str = ""
 
 
+class BudgetStatus(Struct, frozen=True):
+    observed_generation: int = 0
+    expected_pods: int = 0
+    desired_healthy: int = 0
+    current_healthy: int = 0
+    disruptions_allowed: int = 0
+    conditions: tuple[Condition, ...] = ()
+
+
 class PodDisruptionBudget(Object, frozen=True):
     """A drain honours it; a taint does not."""
 
     API, PLURAL = "policy/v1", "poddisruptionbudgets"
 
+    metadata: ManagedMetadata = field(default_factory=ManagedMetadata)
     spec: BudgetSpec = field(default_factory=BudgetSpec)
+    status: BudgetStatus | None = None

@@ -1,5 +1,6 @@
 """Kubernetes' own kinds that a snapshot can hold."""
 
+from tolerate.kube.admission import LimitRange, PriorityClass, ResourceQuota
 from tolerate.kube.base import Object
 from tolerate.kube.controllers import CONTROLLERS, ControllerRevision, PodDisruptionBudget
 from tolerate.kube.events import Event
@@ -13,7 +14,7 @@ from tolerate.kube.services import (
     Service,
     ValidatingWebhookConfiguration,
 )
-from tolerate.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim
+from tolerate.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 
 Kinds = tuple[type[Object], ...]
 
@@ -22,7 +23,9 @@ ROLE_KINDS: Kinds = (Service, MutatingWebhookConfiguration, ValidatingWebhookCon
 PLACEMENT_KINDS: Kinds = (Node, Namespace, RuntimeClass, PersistentVolumeClaim, PersistentVolume, CSINode)
 # What it takes to say what a change to the nodes does to each workload.
 IMPACT_KINDS: Kinds = (*WORKLOAD_KINDS, *PLACEMENT_KINDS, *ROLE_KINDS)
+# What decides whether a replacement is admitted, and as what. Only a change that replaces pods misses these.
+ADMISSION_KINDS: Kinds = (PriorityClass, ResourceQuota, LimitRange, StorageClass)
 # What it takes to say which workloads get a toleration.
 FIX_KINDS: Kinds = (*IMPACT_KINDS, ClusterRoleBinding)
 
-BUILT_IN_KINDS: Kinds = (*FIX_KINDS, Event, ControllerRevision, EndpointSlice, PodDisruptionBudget)
+BUILT_IN_KINDS: Kinds = (*FIX_KINDS, *ADMISSION_KINDS, Event, ControllerRevision, EndpointSlice, PodDisruptionBudget)

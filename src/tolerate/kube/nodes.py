@@ -56,6 +56,11 @@ class Node(Object, frozen=True):
     def ready(self) -> bool:
         return condition(self.status.conditions, "Ready").status == "True"
 
+    @property
+    def like(self) -> str:
+        """The name of the node whose CSINode says which drivers it has."""
+        return self.name
+
 
 class RuntimeScheduling(Struct, frozen=True):
     node_selector: Labels = {}
@@ -77,8 +82,18 @@ class Namespace(Object, frozen=True):
     PLURAL, NAMESPACED = "namespaces", False
 
 
+class Successor(Node, frozen=True, kw_only=True):
+    """The like node that replaces another."""
+
+    replaces: str
+
+    @property
+    def like(self) -> str:
+        return self.replaces
+
+
 class ElasticNode(Node, frozen=True):
-    """Stands for any number of a pool's nodes that do not exist yet. It never fills up."""
+    """Stands for any number of a pool's nodes that do not exist yet. The scheduler's model never fills it."""
 
     @property
     def pool_ref(self) -> str:

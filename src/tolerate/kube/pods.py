@@ -25,8 +25,24 @@ class Port(Struct, frozen=True):
     protocol: str = "TCP"
 
 
+class Capabilities(Struct, frozen=True):
+    add: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+
+
+class SeccompProfile(Struct, frozen=True):
+    type: str = ""
+
+
 class SecurityContext(Struct, frozen=True):
+    """Of a container, or of its pod."""
+
     privileged: bool = False
+    allow_privilege_escalation: bool = True
+    run_as_non_root: bool | None = None
+    run_as_user: int | None = None
+    capabilities: Capabilities | None = None
+    seccomp_profile: SeccompProfile | None = None
 
 
 class Container(Struct, frozen=True):
@@ -56,11 +72,28 @@ class Present(Struct, frozen=True):
     """A field of which only the presence matters."""
 
 
+class ClaimSpec(Struct, frozen=True):
+    volume_name: str = ""
+    # None stands for the default class.
+    storage_class_name: str | None = None
+    access_modes: tuple[str, ...] = ()
+    resources: Resources | None = None
+
+
+class ClaimTemplate(Struct, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class EphemeralSource(Struct, frozen=True):
+    volume_claim_template: ClaimTemplate = ClaimTemplate()
+
+
 class Volume(Struct, frozen=True):
     host_path: HostPath | None = None
     persistent_volume_claim: ClaimSource | None = None
     csi: CSISource | None = None
-    ephemeral: Present | None = None
+    ephemeral: EphemeralSource | None = None
+    empty_dir: Present | None = None
 
 
 class PodAffinityTerm(Struct, frozen=True):
@@ -118,6 +151,7 @@ class PodSpec(Struct, frozen=True):
     host_network: bool = False
     host_pid: bool = field(default=False, name="hostPID")
     host_ipc: bool = field(default=False, name="hostIPC")
+    security_context: SecurityContext | None = None
     service_account_name: str = ""
     dns_policy: str = "ClusterFirst"
     priority: int | None = None
@@ -128,6 +162,7 @@ class PodSpec(Struct, frozen=True):
     scheduling_gates: tuple[Present, ...] = ()
     resource_claims: tuple[Present, ...] = ()
     termination_grace_period_seconds: int = 30
+    active_deadline_seconds: int | None = None
     # The names of the fields that it sets and that the model has never heard of.
     unknown_fields: tuple[str, ...] = field(default=(), name="kubectl-tolerate/unknownFields")
 

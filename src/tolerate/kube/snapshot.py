@@ -44,7 +44,10 @@ class Snapshot:
     unreadable: Mapping[Ref, str] = field(default_factory=dict)
     # What is known of the pods of those among them that are custom resources.
     custom_pods: Sequence[CustomPods] = ()
+    # It was saved in format 1, which holds no emptyDir, security context or annotation against eviction.
+    has_fewer_fields: bool = False
     _by_name: dict[type[Object], dict[tuple[str, str], Any]] = field(default_factory=dict, init=False)
+    _by_namespace: dict[type[Object], dict[str, list[Any]]] = field(default_factory=dict, init=False)
 
     def all(self, kind: type[K]) -> Sequence[K]:
         return self.objects.get(kind, ())
@@ -54,6 +57,14 @@ class Snapshot:
             self._by_name[kind] = {(item.namespace, item.name): item for item in self.all(kind)}
         found: K | None = self._by_name[kind].get((namespace, name))
         return found
+
+    def within(self, kind: type[K], namespace: str) -> Sequence[K]:
+        if kind not in self._by_namespace:
+            found = defaultdict(list)
+            for item in self.all(kind):
+                found[item.namespace].append(item)
+            self._by_namespace[kind] = found
+        return self._by_namespace[kind].get(namespace, ())
 
     def saw(self, kind: type[Object]) -> bool:
         """Whether having none of a kind means that there are none."""

@@ -1,14 +1,8 @@
 """Volumes and their drivers."""
 
-from tolerate.kube.base import Object, Struct
-from tolerate.kube.pods import CSISource
-from tolerate.kube.selectors import NodeSelector
-
-
-class ClaimSpec(Struct, frozen=True):
-    volume_name: str = ""
-    storage_class_name: str = ""
-    access_modes: tuple[str, ...] = ()
+from tolerate.kube.base import Object, Quantity, Struct
+from tolerate.kube.pods import ClaimSpec, CSISource, Present
+from tolerate.kube.selectors import NodeSelector, Selector
 
 
 class PersistentVolumeClaim(Object, frozen=True):
@@ -24,12 +18,33 @@ class VolumeAffinity(Struct, frozen=True):
 class VolumeSpec(Struct, frozen=True):
     node_affinity: VolumeAffinity = VolumeAffinity()
     csi: CSISource | None = None
+    storage_class_name: str = ""
+    access_modes: tuple[str, ...] = ()
+    capacity: dict[str, Quantity] | None = None
+    claim_ref: Present | None = None
 
 
 class PersistentVolume(Object, frozen=True):
     PLURAL, NAMESPACED = "persistentvolumes", False
 
     spec: VolumeSpec = VolumeSpec()
+
+
+class TopologyTerm(Struct, frozen=True):
+    # They have no operator, and mean In.
+    match_label_expressions: Selector = ()
+
+
+class StorageClass(Object, frozen=True):
+    API, PLURAL, NAMESPACED = "storage.k8s.io/v1", "storageclasses", False
+
+    provisioner: str = ""
+    volume_binding_mode: str = "Immediate"
+    allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+    @property
+    def provisions(self) -> bool:
+        return self.provisioner != "kubernetes.io/no-provisioner"
 
 
 class VolumeLimit(Struct, frozen=True):

@@ -16,9 +16,9 @@ from tolerate.kube.taints import Tolerations
 _FIELD = re.compile(r" - at `\$\.([\w.\[\]:/-]+)`$")
 # Those that the model holds, and those that are known to have no part in placement or eviction.
 _POD_FIELDS = frozenset(PodSpec.__struct_encode_fields__) | {
-    *("activeDeadlineSeconds", "automountServiceAccountToken", "dnsConfig", "enableServiceLinks", "hostAliases"),
+    *("automountServiceAccountToken", "dnsConfig", "enableServiceLinks", "hostAliases"),
     *("ephemeralContainers", "hostUsers", "hostname", "hostnameOverride", "imagePullSecrets", "os", "readinessGates"),
-    *("restartPolicy", "securityContext", "serviceAccount", "setHostnameAsFQDN", "shareProcessNamespace", "subdomain"),
+    *("restartPolicy", "serviceAccount", "setHostnameAsFQDN", "shareProcessNamespace", "subdomain"),
 }
 
 

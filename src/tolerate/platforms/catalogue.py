@@ -47,6 +47,7 @@ class Provides(StrEnum):
     CREDENTIALS = "credentials"
     NODE_LABELS = "node-labels"
     NODE_POOLS = "node-pools"
+    NODE_GROUP_SCALING = "node-group-scaling"
     # A pod network that routes Services in place of kube-proxy: by default, or if it is set up to.
     SERVICE_ROUTING = "service-routing"
     OPTIONAL_SERVICE_ROUTING = "optional-service-routing"
@@ -169,10 +170,28 @@ class Serverless(Entry, frozen=True):
     machines: str
 
 
+class Upgrade(Entry, frozen=True):
+    """How a platform replaces the nodes that have one of these labels."""
+
+    labels: tuple[str, ...]
+    # A sentence about a drain that does not finish.
+    when_blocked: str
+    # How long it gives a node's drain.
+    seconds: int | None = None
+    # It cordons all the old nodes first, and not only those of one wave.
+    cordons_all: bool = False
+    # Its drain waits for a pod that is annotated against eviction.
+    heeds_annotations: bool = False
+
+
 class Platform(Entry, frozen=True):
     name: str
     # The node labels that name a pool.
     pool_labels: tuple[str, ...] = ()
+    # Those that say whether a node is spot capacity.
+    capacity_labels: tuple[str, ...] = ()
+    # The labels that the platform sets by itself.
+    own_labels: tuple[str, ...] = ()
     # The prefixes of labels that an agent on the node publishes.
     discovered_labels: tuple[str, ...] = ()
     # Labels that say that a node has a device, whether or not its plugin runs.
@@ -192,6 +211,7 @@ class Platform(Entry, frozen=True):
     owners: tuple[PlatformOwner, ...] = ()
     addons: tuple[AddonPart, ...] = ()
     components: tuple[Component, ...] = ()
+    upgrades: tuple[Upgrade, ...] = ()
 
 
 def read_data(file: Traversable, shape: type[E]) -> E:
@@ -204,6 +224,8 @@ PLATFORMS = tuple(
     if file.name.endswith(".toml")
 )
 POOL_LABELS = tuple(label for platform in PLATFORMS for label in platform.pool_labels)
+CAPACITY_LABELS = tuple(label for platform in PLATFORMS for label in platform.capacity_labels)
+OWN_LABELS = tuple(pattern for platform in PLATFORMS for pattern in platform.own_labels)
 DISCOVERED_LABELS = tuple(prefix for platform in PLATFORMS for prefix in platform.discovered_labels)
 DEVICE_LABELS = tuple(label for platform in PLATFORMS for label in platform.device_labels)
 CREDENTIAL_ADDRESSES = tuple(address for platform in PLATFORMS for address in platform.credential_addresses)
@@ -282,6 +304,11 @@ def _all_images() -> tuple[str, ...]:
 @cache
 def _with_fixed_parts(patterns: tuple[str, ...]) -> tuple[set[str], list[tuple[str, str]]]:
     return set(patterns), [(max(pattern.split("*"), key=len), pattern) for pattern in patterns if "*" in pattern]
+
+
+def upgrade_of(labels: Labels) -> Upgrade | None:
+    known = (each for platform in PLATFORMS for each in platform.upgrades)
+    return next((each for each in known if any(key in labels for key in each.labels)), None)
 
 
 def is_control_plane(labels: Iterable[str]) -> bool:

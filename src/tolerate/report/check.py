@@ -23,11 +23,29 @@ _CHECK_COLOURS = {"failed": "red", "skipped": "yellow"}
 def render_check(report: CheckReport, wide: bool = False) -> str:
     return text.paragraphs(
         text.heading(report, report.verdict, report.scope, report.exit_code()),
+        _domains(report, wide),
         *text.findings(report, wide),
-        _applications(report, wide) + _tally(report, wide),
+        ([] if report.domains else _applications(report, wide)) + _tally(report, wide),
         text.unseen(report, wide),
         text.next_step(report),
     )
+
+
+def _domains(report: CheckReport, wide: bool) -> list[str]:
+    """A row for each domain whose loss does any harm, while there is room."""
+    harmful = [each for each in report.domains if each.down or each.degraded or each.interrupted or each.at_risk]
+    shown, most = harmful[: text.limit(8, wide)], text.limit(1, wide)
+    width = min(max((len(each.name) for each in shown), default=0), 44) + 2
+    lines = [f"{'LOST':<{max(width, 6)}}DOWN  DEGRADED  INTERRUPTED  WORST"] if shown else []
+    for each in shown:
+        counts = f"{len(each.down):>4}  {len(each.degraded):>8}  {len(each.interrupted):>11}  "
+        name = f"{text.harmless(each.name)[: width - 2]:<{max(width, 6)}}"
+        lines += text.wrap(some(each.down or each.degraded or each.interrupted or each.at_risk, most), name + counts)
+    if rest := len(harmful) - len(shown):
+        lines.append(f"{rest:,} more do harm, all in -o wide.")
+    if harmless := len(report.domains) - len(harmful):
+        lines.append(f"{harmless:,} of {len(report.domains):,} can be lost with no harm.")
+    return lines
 
 
 def _applications(report: CheckReport, wide: bool) -> list[str]:

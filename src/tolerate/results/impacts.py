@@ -24,6 +24,49 @@ class Impact(Value, frozen=True):
     moves_to: tuple[str, ...] = ()
     # The fewest ready pods that it has at any moment; null where there are no nodes.
     fewest_ready: int | None = None
+    # How many more of its pods make way for other workloads' replacements.
+    preempted: int = 0
+
+
+class Blocker(Value, frozen=True):
+    pod: str
+    node: str
+    reason: str
+    # The budget, annotation or node that holds it.
+    by: str
+    cure: str
+
+
+class DrainResult(Value, frozen=True):
+    # Null where that hangs on the scheduler's choices, or on something unseen.
+    finishes: bool | None
+    blockers: tuple[Blocker, ...]
+    # Of a roll that stalls: the wave, counted from 1, and the least surge that gets through, if any does.
+    stalled_wave: int | None = None
+    least_surge: int | None = None
+
+
+class PoolResult(Value, frozen=True):
+    ref: str
+    nodes_needed: int
+    # Null where there is no limit.
+    nodes_allowed: int | None
+    # The nodes that are needed, by instance type and by zone.
+    instance_types: dict[str, int]
+    zones: dict[str, int]
+
+
+class DomainResult(Value, frozen=True):
+    """What goes dark with one node, zone or pool."""
+
+    name: str
+    nodes: int
+    down: tuple[str, ...]
+    degraded: tuple[str, ...]
+    # These come back, and have no ready pod until then.
+    interrupted: tuple[str, ...]
+    # These lose a pod only if the scheduler chooses badly.
+    at_risk: tuple[str, ...]
 
 
 class CheckReport(Report, frozen=True, kw_only=True):
@@ -31,3 +74,8 @@ class CheckReport(Report, frozen=True, kw_only=True):
     # Which nodes were taken, in sentences.
     scope: tuple[str, ...]
     workloads: tuple[Impact, ...]
+    # Null unless the change drains nodes.
+    drain: DrainResult | None = None
+    pools: tuple[PoolResult, ...] = ()
+    # Worst first.
+    domains: tuple[DomainResult, ...] = ()

@@ -4,14 +4,17 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from tolerate.kube.admission import LimitRange, PriorityClass
 from tolerate.kube.base import Metadata
 from tolerate.kube.controllers import REVISION_LABEL, StatefulSet
 from tolerate.kube.nodes import RuntimeClass
-from tolerate.kube.pods import Pod, PodSpec, Template
+from tolerate.kube.pods import Container, Pod, PodSpec, Resources, Template
+from tolerate.kube.services import MutatingWebhookConfiguration
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.taints import NO_EXECUTE, NO_SCHEDULE, NOT_READY, UNREACHABLE, Toleration, Tolerations
 from tolerate.kube.workloads import Workload
-from tolerate.scheduler.resources import requests
+from tolerate.scheduler.limits import with_defaults
+from tolerate.scheduler.resources import requests, thousandths
 
 DEFAULT_SECONDS = 300
 CRITICAL_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -64,6 +67,7 @@ def new_pod(snapshot: Snapshot, workload: Workload, template: Template | None = 
         tolerations += _for_extended_resources(sibling, tolerations)
         priority = sibling.spec.priority
     spec = replace(spec, tolerations=tolerations, priority=priority)
+    spec = with_defaults(_with_priority_class(snapshot, spec), snapshot.within(LimitRange, workload.ref.namespace))
     if workload.controller is None:
         spec = replace(spec, node_name="")
     return Pod(Metadata(workload.ref.name, workload.ref.namespace, labels=template.metadata.labels), spec)
@@ -73,7 +77,7 @@ def replacement(snapshot: Snapshot, workload: Workload, pod: Pod, template: Temp
     """The pod that takes the place of `pod`, made from `template` if one is given.
 
     A live pod shows what admission adds (sidecars, default requests, claims), so it is the better guide.
-    Its tolerations are not: they may have been patched, and a patch is not passed on.
+    Its tolerations and its size are not: a patch or a resize is not passed on.
     """
     maker = workload.controller_of(pod)
     if maker is None:
@@ -85,10 +89,47 @@ def replacement(snapshot: Snapshot, workload: Workload, pod: Pod, template: Temp
         if ordinal(pod) < maker.partition:
             return Pod(pod.metadata, replace(pod.spec, node_name=fresh.node_name))
         return Pod(pod.metadata, replace(fresh, volumes=pod.spec.volumes))
-    spec = replace(pod.spec, node_name=fresh.node_name, tolerations=fresh.tolerations)
+    # A webhook that enlarged the pod, as a vertical autoscaler's does, will enlarge its replacement too.
+    may_grow = bool(snapshot.all(MutatingWebhookConfiguration))
+    spec = replace(
+        _with_priority_class(snapshot, pod.spec),
+        node_name=fresh.node_name,
+        tolerations=fresh.tolerations,
+        containers=_sized_as(pod.spec.containers, fresh.containers, may_grow),
+        init_containers=_sized_as(pod.spec.init_containers, fresh.init_containers, may_grow),
+        resources=fresh.resources or pod.spec.resources,
+    )
     if template or workload.is_daemon_set:
         spec = replace(spec, affinity=fresh.affinity, node_selector=spec.node_selector | fresh.node_selector)
     return Pod(pod.metadata, spec)
+
+
+def _with_priority_class(snapshot: Snapshot, spec: PodSpec) -> PodSpec:
+    """Mirrors the Priority plugin, where the class was read."""
+    defaults = (each for each in snapshot.all(PriorityClass) if each.global_default)
+    name = spec.priority_class_name
+    if found := snapshot.get(PriorityClass, name) if name else next(defaults, None):
+        return replace(spec, priority=found.value, preemption_policy=found.preemption_policy)
+    return spec
+
+
+def _sized_as(live: tuple[Container, ...], fresh: tuple[Container, ...], may_grow: bool) -> tuple[Container, ...]:
+    """The live containers, with the resources that the template states. Any other was added by admission."""
+    stated = {each.name: each.resources for each in fresh}
+
+    def sized(container: Container) -> Container:
+        own, new = container.resources or Resources(), stated.get(container.name)
+        if new is None or new == own:
+            return container
+        asked = own.requests | new.limits | new.requests
+        larger = [
+            name for name in own.requests if may_grow and thousandths(own.requests[name]) > thousandths(asked[name])
+        ]
+        asked |= {name: own.requests[name] for name in larger}
+        most = own.limits | new.limits | {name: own.limits[name] for name in larger if name in own.limits}
+        return replace(container, resources=Resources(asked, most))
+
+    return live if live == fresh else tuple(map(sized, live))
 
 
 def ordinal(pod: Pod) -> int:

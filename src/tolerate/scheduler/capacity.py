@@ -1,21 +1,23 @@
 """What is left on each node. Mirrors the NodeResourcesFit, NodeVolumeLimits and NodePorts plugins."""
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import accumulate
 from operator import or_
 
 from tolerate.kube.nodes import ElasticNode
 from tolerate.kube.pods import Pod, PodSpec
 from tolerate.kube.snapshot import Snapshot
-from tolerate.kube.storage import CSINode
+from tolerate.kube.storage import CSINode, PersistentVolume, StorageClass
 from tolerate.scheduler.journal import Entry, Reader
 from tolerate.scheduler.nodeindex import NodeIndex, NodeSet, positions, union
 from tolerate.scheduler.resources import ONE, Amounts, host_ports, requests, thousandths
-from tolerate.scheduler.volumes import claimed_volumes
+from tolerate.scheduler.volumes import claimed_volumes, free_volumes, nodes_reaching, unbound_claims
 
 _VOLUMES = "volumes of "
+_FREE_VOLUMES = "free volumes of the StorageClass "
 
 
 class Ladder:
@@ -36,6 +38,7 @@ class Ladder:
 class Capacity:
     def __init__(self, snapshot: Snapshot, index: NodeIndex, journal: list[Entry]) -> None:
         self._snapshot, self._index, self._journal = snapshot, index, Reader(journal)
+        self._has_volumes = bool(snapshot.all(PersistentVolume) or snapshot.all(StorageClass))
         self._uncounted: dict[int, list[Entry]] = defaultdict(list)
         self._free: dict[int, Amounts] = {}
         self._asked: dict[tuple[int, ...], tuple[PodSpec, Amounts]] = {}
@@ -45,18 +48,35 @@ class Capacity:
         self._misses = 0
 
     def asked(self, pod: Pod) -> Amounts:
-        """The pod's requests, with its attached volumes counted as one more resource."""
+        """The pod's requests, with its volumes counted as more resources."""
         spec = pod.spec
         # A workload's pods share their containers, and the first of them keeps those from being freed.
         key = id(spec.containers), id(spec.init_containers), id(spec.resources), id(spec.overhead)
         if key not in self._asked:
             self._asked[key] = spec, {resource: amount for resource, amount in requests(spec).items() if amount}
         amounts = self._asked[key][1]
+        for slot in self._volume_slots(pod) if self._has_volumes else ():
+            amounts = amounts | {slot: amounts.get(slot, 0) + ONE}
+        return amounts
+
+    def _volume_slots(self, pod: Pod) -> Iterator[str]:
         for _, volume in claimed_volumes(self._snapshot, pod):
             if volume and volume.spec.csi:
-                slot = _VOLUMES + volume.spec.csi.driver
-                amounts = amounts | {slot: amounts.get(slot, 0) + ONE}
-        return amounts
+                yield _VOLUMES + volume.spec.csi.driver
+        for *_, kind in unbound_claims(self._snapshot, pod):
+            if kind and kind.provisions:
+                yield _VOLUMES + kind.provisioner
+            elif kind and not pod.spec.node_name:
+                yield _FREE_VOLUMES + kind.name
+
+    @cached_property
+    def _free_volumes(self) -> dict[int, Counter[str]]:
+        found: dict[int, Counter[str]] = defaultdict(Counter)
+        for kind in (each for each in self._snapshot.all(StorageClass) if not each.provisions):
+            for volume in free_volumes(self._snapshot, kind.name):
+                for position in positions(nodes_reaching(self._index, volume)):
+                    found[position][_FREE_VOLUMES + kind.name] += ONE
+        return found
 
     def left(self, position: int, resource: str) -> float:
         return self._counted(position).get(resource, _unlisted(resource))
@@ -116,11 +136,15 @@ class Capacity:
         node = self._index.nodes[position]
         stated = node.status.allocatable or node.status.capacity
         amounts = {resource: thousandths(quantity) for resource, quantity in stated.items()}
-        drivers = self._snapshot.get(CSINode, node.name)
+        drivers = self._snapshot.get(CSINode, node.like)
         for driver in (drivers and drivers.spec.drivers) or ():
             if driver.allocatable.count is not None:
                 amounts[_VOLUMES + driver.name] = driver.allocatable.count * ONE
-        return amounts
+        return amounts | self._free_volumes[position]
+
+
+def is_volume_slot(resource: str) -> bool:
+    return resource.startswith((_VOLUMES, _FREE_VOLUMES))
 
 
 def _unlisted(resource: str) -> float:

@@ -1,9 +1,11 @@
 """Sets of nodes as the bits of one integer, so that a rule is judged for all nodes at once."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import reduce
-from operator import or_
+from operator import attrgetter, or_
+from typing import Any
 
 from tolerate.kube.nodes import HOSTNAME, ElasticNode, Node
 from tolerate.kube.pods import PodSpec
@@ -26,6 +28,10 @@ def positions(nodes: NodeSet) -> Iterator[int]:
         nodes ^= lowest
 
 
+def first_of(nodes: NodeSet) -> int:
+    return (nodes & -nodes).bit_length() - 1
+
+
 def partition(nodes: NodeSet, cuts: Iterable[NodeSet]) -> list[NodeSet]:
     """`nodes` in parts, each wholly inside or wholly outside every cut."""
     parts = [nodes] if nodes else []
@@ -35,8 +41,8 @@ def partition(nodes: NodeSet, cuts: Iterable[NodeSet]) -> list[NodeSet]:
 
 
 class NodeIndex:
-    def __init__(self, nodes: Sequence[Node]) -> None:
-        self.nodes = sorted(nodes, key=lambda node: node.name)
+    def __init__(self, nodes: Iterable[Node], order: Callable[[Node], Any] = attrgetter("name")) -> None:
+        self.nodes = sorted(nodes, key=order)
         self.position = {node.name: position for position, node in enumerate(self.nodes)}
         self.all: NodeSet = (1 << len(self.nodes)) - 1
         self.taints: dict[Taint, NodeSet] = defaultdict(int)
@@ -47,10 +53,28 @@ class NodeIndex:
         # Those that stand for a pool, which launches a fresh node for any pod that needs one.
         self._pool_nodes = {at: node for at, node in enumerate(self.nodes) if isinstance(node, ElasticNode)}
         self.elastic = union(1 << position for position in self._pool_nodes)
+        # Those that a change has yet to add, or has taken away.
+        self.absent: NodeSet = 0
         self._domains: dict[str, dict[str, NodeSet]] = {}
         self._closed: dict[Tolerations, NodeSet] = {}
         self._meeting: dict[Requirement, NodeSet] = {}
         self._untolerated: dict[Tolerations, dict[Taint, NodeSet]] = {}
+
+    def mark(self, taint: Taint, nodes: NodeSet) -> None:
+        """More nodes get the taint. Call it inside a `trial`."""
+        self._set_taints(self.taints | {taint: self.taints.get(taint, 0) | nodes})
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """The taints and the absent nodes are put back afterwards."""
+        taints, absent = self.taints, self.absent
+        yield
+        self.absent = absent
+        if self.taints is not taints:
+            self._set_taints(taints)
+
+    def _set_taints(self, taints: dict[Taint, NodeSet]) -> None:
+        self.taints, self._closed, self._untolerated = taints, {}, {}
 
     def named(self, names: Iterable[str]) -> NodeSet:
         return union(1 << self.position[name] for name in names if name in self.position)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 
@@ -38,41 +39,56 @@ def spell_amount(resource: str, amount: int) -> str:
 
 
 def requests(spec: PodSpec) -> Amounts:
-    """Mirrors `resource.PodRequests`: sidecars add up, and other init containers run one at a time."""
-    total: Amounts = {}
-    peak: Amounts = {}
-    for container in spec.init_containers:
-        own = _requested(container.resources)
-        if container.restart_policy == "Always":
-            _add(total, own)
-        else:
-            for resource, amount in own.items():
-                peak[resource] = max(peak.get(resource, 0), amount + total.get(resource, 0))
-    for container in spec.containers:
-        _add(total, _requested(container.resources))
-    for resource, amount in peak.items():
-        total[resource] = max(total.get(resource, 0), amount)
+    """Mirrors `resource.PodRequests`."""
+    total = _of_containers(spec, _requested)
     if spec.resources:
         # A pod-level request wins; a pod-level limit stands in only where no container asks.
-        total = _amounts(spec.resources.limits) | total | _amounts(spec.resources.requests)
+        total = amounts(spec.resources.limits) | total | amounts(spec.resources.requests)
     if spec.overhead:
-        _add(total, _amounts(spec.overhead))
+        add(total, amounts(spec.overhead))
     total["pods"] = ONE
     return total
 
 
+def limits(spec: PodSpec) -> Amounts:
+    """Mirrors `resource.PodLimits`."""
+    return _of_containers(spec, _limited) | _limited(spec.resources)
+
+
+def _of_containers(spec: PodSpec, amounts_of: Callable[[Resources | None], Amounts]) -> Amounts:
+    """Sidecars add up, and other init containers run one at a time."""
+    total: Amounts = {}
+    peak: Amounts = {}
+    for container in spec.init_containers:
+        own = amounts_of(container.resources)
+        if container.restart_policy == "Always":
+            add(total, own)
+        else:
+            for resource, amount in own.items():
+                peak[resource] = max(peak.get(resource, 0), amount + total.get(resource, 0))
+    for container in spec.containers:
+        add(total, amounts_of(container.resources))
+    for resource, amount in peak.items():
+        total[resource] = max(total.get(resource, 0), amount)
+    return total
+
+
+def _limited(resources: Resources | None) -> Amounts:
+    return amounts(resources.limits) if resources else {}
+
+
 def _requested(resources: Resources | None) -> Amounts:
     # In a template, a limit with no request is the request.
-    return _amounts(resources.limits | resources.requests) if resources else {}
+    return amounts(resources.limits | resources.requests) if resources else {}
 
 
-def _amounts(quantities: dict[str, Quantity]) -> Amounts:
+def amounts(quantities: dict[str, Quantity]) -> Amounts:
     return {resource: thousandths(quantity) for resource, quantity in quantities.items()}
 
 
-def _add(total: Amounts, more: Amounts) -> None:
+def add(total: Amounts, more: Amounts, times: int = 1) -> None:
     for resource, amount in more.items():
-        total[resource] = total.get(resource, 0) + amount
+        total[resource] = total.get(resource, 0) + times * amount
 
 
 def host_ports(spec: PodSpec) -> list[tuple[str, str]]:

@@ -19,6 +19,8 @@ class Peers(NamedTuple):
 
     namespaces: frozenset[str]
     selector: Selector
+    # Affinity counts a pod until it is gone, and a spread constraint does not.
+    terminating: bool = True
 
     def include(self, pod: Pod) -> bool:
         return pod.namespace in self.namespaces and selects(self.selector, pod.labels)
@@ -100,13 +102,12 @@ class Topology:
         """The nodes that fail a hard spread constraint. By default, tainted nodes still count as domains."""
         index, spec = self._index, pod.spec
         eligible = index.labelled(tuple(Requirement(c.topology_key, "Exists") for c in hard_spread(pod)))
+        eligible &= ~index.absent & ~index.fresh_domains(constraint.topology_key)
         if constraint.node_affinity_policy != "Ignore":
             eligible &= index.selected(spec)
         if constraint.node_taints_policy == "Honor":
             eligible &= ~index.closed_to(spec.tolerations)
-        stated = constraint.label_selector
-        selector = (stated.requirements + _own(pod, constraint.match_label_keys, "In")) if stated else ()
-        peers = Peers(frozenset([pod.namespace]), selector or _NO_POD)
+        peers = spread_peers(pod, constraint)
         levels = self._tally(peers, constraint.topology_key, eligible).levels
         least = min(levels, default=0)
         if constraint.min_domains > 1:
@@ -146,7 +147,7 @@ class Topology:
         self._split(label)
         for reader in readers:
             for pod, position, sign in reader.news():
-                if selects(peers.selector, pod.labels):
+                if selects(peers.selector, pod.labels) and (peers.terminating or pod.active):
                     tally.add(position, sign)
         return tally
 
@@ -165,6 +166,12 @@ class Topology:
 
 def hard_spread(pod: Pod) -> list[SpreadConstraint]:
     return [c for c in pod.spec.topology_spread_constraints if c.when_unsatisfiable == "DoNotSchedule"]
+
+
+def spread_peers(pod: Pod, constraint: SpreadConstraint) -> Peers:
+    stated = constraint.label_selector
+    selector = (stated.requirements + _own(pod, constraint.match_label_keys, "In")) if stated else ()
+    return Peers(frozenset([pod.namespace]), selector or _NO_POD, terminating=False)
 
 
 def _own(pod: Pod, keys: tuple[str, ...], operator: str) -> Selector:

@@ -1,15 +1,14 @@
 """What a change does besides evicting: the pods that it keeps from starting, now or at their next restart."""
 
-from functools import cached_property
-
 from msgspec.structs import replace
 
 from tolerate.cluster.state import Barrier, ClusterState
 from tolerate.cluster.taints import tolerating
+from tolerate.kube.controllers import Deployment, StatefulSet
 from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.admission import daemon_spec, new_pod
-from tolerate.scheduler.nodeindex import NodeIndex, union
+from tolerate.scheduler.nodeindex import union
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.placement import Placement
 from tolerate.simulate.replacements import Batch, batches, tolerant
@@ -19,7 +18,9 @@ class KeptOff:
     def __init__(self, before: ClusterState, placement: Placement) -> None:
         self._before, self._placement = before, placement
         # A pod on one of these can always restart where it is.
-        self._untainted = {node.name for node in placement.index.nodes if not node.scheduling_taints}
+        untainted = {node.name for node in placement.index.nodes if not node.scheduling_taints}
+        # And a pod that a drain did not evict is reported as its blocker.
+        self._unchanged = untainted.difference(placement.change.edited) | placement.change.cordoned
 
     def judge(self, impact: WorkloadImpact) -> None:
         now = self._placement.change.is_empty
@@ -50,7 +51,7 @@ class KeptOff:
         if exposed and not impact.workload.is_bare:
             with placement.scheduler.trial():
                 placement.scheduler.remove([exposed])
-                if not (placement.scheduler.fits(pod) or placement.scheduler.fits_by_preempting(pod)):
+                if not placement.has_place(pod):
                     impact.fragile = placement.explain(impact, pod)
 
     def _judge_nodes(self, impact: WorkloadImpact) -> None:
@@ -58,7 +59,8 @@ class KeptOff:
         placement, index, spec = self._placement, self._placement.index, daemon_spec(impact.workload)
         # Where another taint keeps it from coming back already, this change changes nothing until it evicts.
         wanted = index.open_to(replace(spec, tolerations=tolerating(spec.tolerations, placement.reach)))
-        closed = (wanted | (index.selected(spec) & index.elastic)) & index.closed_to(spec.tolerations)
+        wanted = wanted & ~index.elastic | index.selected(spec) & placement.incoming
+        closed = wanted & index.closed_to(spec.tolerations)
         evicted = index.named(pod.spec.node_name for pod, _ in impact.evictions)
         impact.lost_nodes = closed | (evicted & ~impact.moves_to)
         impact.fragile = bool(closed)
@@ -68,17 +70,24 @@ class KeptOff:
 
     def _not_evicted(self, impact: WorkloadImpact) -> list[Batch]:
         snapshot, workload = self._placement.snapshot, impact.workload
-        if not workload.pods and _wants_pods(workload):
+        if not workload.pods and (
+            _wants_pods(workload) or (_is_scaled_to_zero(workload) and self._placement.change.moves_nodes)
+        ):
             pod = new_pod(snapshot, workload)
             return [Batch(pod, [replace(pod, spec=replace(pod.spec, node_name=""))])]
-        evicted = {id(pod) for pod, _ in impact.evictions}
-        at_risk = (pod for pod in workload.pods if pod.spec.node_name not in self._untainted and id(pod) not in evicted)
+        moved = set(map(id, (*impact.displaced, *(each.old for each in impact.replacements))))
+        at_risk = (pod for pod in workload.pods if pod.spec.node_name not in self._unchanged and id(pod) not in moved)
         return batches(snapshot, workload, at_risk)
 
     def _judge_restarts(self, impact: WorkloadImpact, batch: Batch) -> None:
         """Would the pods that wait, and those on nodes now closed to them, all find a place?"""
         placement, scheduler, pod = self._placement, self._placement.scheduler, batch.pod
-        closed = placement.index.closed_to(pod.spec.tolerations) | placement.timed(pod)
+        closed = (
+            ~placement.index.open_to(pod.spec)
+            if placement.change.edited
+            else placement.index.closed_to(pod.spec.tolerations)
+        )
+        closed |= placement.timed(pod)
         waiting = [each for each in batch.replaced if not each.spec.node_name]
         restartable = [] if impact.workload.is_bare else batch.replaced
         exposed = [each for each in restartable if placement.index.named([each.spec.node_name]) & closed]
@@ -107,17 +116,13 @@ class KeptOff:
                     impact.missing += min(len(waiting), possible - len(placed))
 
     def _had_a_place(self, pod: Pod) -> bool:
-        """Whether it is the change of pools that leaves it with no node of the kind that it asks for."""
-        snapshot, change = self._placement.snapshot, self._placement.change
-        if not snapshot.nodes:
-            return True
-        return bool(change.removed and self._removed.open_to(pod.spec))
+        """Whether it is the change that leaves it with no node of the kind that it asks for."""
+        before = self._before
+        return not before.snapshot.nodes or bool(self._placement.change.moves_nodes and before.index.open_to(pod.spec))
 
-    @cached_property
-    def _removed(self) -> NodeIndex:
-        return NodeIndex(
-            [node for node in self._placement.snapshot.nodes if node.name in self._placement.change.removed]
-        )
+
+def _is_scaled_to_zero(workload: Workload) -> bool:
+    return isinstance(workload.controller, Deployment | StatefulSet) and not workload.controller.spec.replicas
 
 
 def _wants_pods(workload: Workload) -> bool:

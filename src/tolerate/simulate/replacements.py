@@ -29,9 +29,14 @@ def batches(
 ) -> list[Batch]:
     alike: dict[bytes, list[Pod]] = {}
     for pod in pods:
-        spec = replace(pod.spec, node_name="", affinity=None if workload.is_daemon_set else pod.spec.affinity)
-        alike.setdefault(msgspec.msgpack.encode((spec, pod.labels)), []).append(pod)
+        alike.setdefault(likeness(workload, pod), []).append(pod)
     return [Batch(replacement(snapshot, workload, group[0], template), group) for group in alike.values()]
+
+
+def likeness(workload: Workload, pod: Pod) -> bytes:
+    """Equal for the pods of a workload whose replacements are alike."""
+    spec = replace(pod.spec, node_name="", affinity=None if workload.is_daemon_set else pod.spec.affinity)
+    return msgspec.msgpack.encode((spec, pod.labels))
 
 
 def tolerant(pod: Pod, taints: Iterable[Taint]) -> Pod:

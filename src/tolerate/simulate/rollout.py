@@ -18,9 +18,7 @@ from tolerate.platforms.roles import CLUSTER_DNS, NETWORKING, NODE_DNS_CACHE, WE
 from tolerate.scheduler.admission import daemon_spec, new_pod
 from tolerate.scheduler.nodeindex import EVERYWHERE, NodeSet, positions, union
 from tolerate.scheduler.rollouts import (
-    desired_healthy,
     is_mid_rollout,
-    lacking_scale,
     most_surge,
     most_unavailable,
     progress,
@@ -193,10 +191,8 @@ class Restarts:
         """No controller asks a budget before it rolls."""
         down = min(replacing.unavailable, len(replacing.pods))
         for covered in self._state.budgets_of(replacing.workload):
-            budget, workloads = covered.budget, covered.workloads
-            spare = sum(pod.ready for _, pod in covered.pods) - desired_healthy(budget.spec, workloads)
-            if (allowed := 0 if lacking_scale(budget.spec, workloads) else max(spare, 0)) < down:
-                limit = f"its disruption budget {budget.name} allows {allowed or 'none'}"
+            if (allowed := covered.allowed(covered.healthy)) < down:
+                limit = f"its disruption budget {covered.budget.name} allows {allowed or 'none'}"
                 yield Hazard(f"stop {count(down, 'pod')} at a time, and {limit}")
 
     def _stalled(self, replacing: _Replacing) -> Iterator[Hazard]:

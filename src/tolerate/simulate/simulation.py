@@ -1,5 +1,6 @@
 """The cluster after a change: a state again, with what was evicted and placed."""
 
+import dataclasses
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -19,9 +20,12 @@ from tolerate.platforms.pools import Pool
 from tolerate.scheduler.admission import daemon_spec, new_pod
 from tolerate.scheduler.nodeindex import NodeIndex, NodeSet, union
 from tolerate.simulate.change import NodeChange
-from tolerate.simulate.controllers import Controllers
+from tolerate.simulate.forecast import Forecast
 from tolerate.simulate.impact import WorkloadImpact
+from tolerate.simulate.kept_off import KeptOff
 from tolerate.simulate.placement import Placement
+from tolerate.simulate.request import with_own_pools
+from tolerate.simulate.setup import Setup
 
 _RUNNING = PodStatus("Running", conditions=(Condition("Ready", "True"),))
 _PENDING = PodStatus("Pending")
@@ -66,9 +70,14 @@ class Simulation(ClusterState):
     def pools(self) -> list[Pool]:
         return list({pool.ref: pool for pool in (*self.before.pools, *self.change.pools)}.values())
 
-    @property
+    @cached_property
     def impacts(self) -> Mapping[Ref, WorkloadImpact]:
-        return self._controllers.impacts
+        impacts = self.forecast.impacts
+        if self.has_nodes and not self.change.losses:
+            kept_off = KeptOff(self.before, self.placement)
+            for impact in impacts.values():
+                kept_off.judge(impact)
+        return impacts
 
     @cached_property
     def reported(self) -> list[WorkloadImpact]:
@@ -84,9 +93,19 @@ class Simulation(ClusterState):
         refs = [each.ref for each in self.by_stage(broken)]
         return f"Outside {self.namespace}, {self.change.title} breaks {some(refs, 2)}; leave out -n." if refs else ""
 
-    @property
+    @cached_property
     def placement(self) -> Placement:
-        return self._controllers.placement
+        """Once the change is done."""
+        impacts = [each for each in self.forecast.outlook.run.impacts.values() if each.loses_pods]
+        if not impacts and self.index is self.forecast.setup.index:
+            return self.forecast.setup.placement
+        going = {id(pod) for impact in impacts for pod in impact.displaced}
+        staying = (pod for pod in self._snapshot.pods if pod.active and id(pod) not in going)
+        placement = Placement(self.before, self.change, self.index, self.taints, staying)
+        for _, pod, node in (each for impact in impacts for each in impact.replacements):
+            if node in self.index.position:
+                placement.scheduler.bind(pod, self.index.position[node])
+        return placement
 
     @property
     def has_nodes(self) -> bool:
@@ -122,18 +141,30 @@ class Simulation(ClusterState):
         return daemon_spec(workload) if workload.is_daemon_set else new_pod(self._snapshot, workload).spec
 
     @cached_property
-    def _controllers(self) -> Controllers:
-        return Controllers(self.before, self.change, self.index, self.taints)
+    def forecast(self) -> Forecast:
+        return Forecast(Setup(self.before, self.change, self.index, self.taints))
 
     def _pods_after(self, impact: WorkloadImpact) -> list[Pod]:
         """A replacement keeps the name of the pod that it replaces."""
-        going = {id(pod) for pod in impact.retired} | {id(pod) for pod, _ in impact.evictions}
+        going = set(map(id, (*impact.retired, *impact.displaced, *(each.old for each in impact.replacements))))
         pods = [pod for pod in impact.workload.all_pods if id(pod) not in going]
-        for old, new, position in impact.replacements:
-            node = "" if position is None else self.index.nodes[position].name
+        for old, new, node in impact.replacements:
             pods.append(Pod(old.metadata, replace(new.spec, node_name=node), _RUNNING if node else _PENDING))
         return pods
 
 
 def simulate(before: ClusterState, change: NodeChange | None = None) -> Simulation:
-    return Simulation(before, change or NodeChange({}))
+    """The cluster's own NodePools come into it only where a pod needs them."""
+    after = Simulation(before, change or NodeChange({}))
+    if after.change.is_empty or not before.pools or not after.forecast.lacks_room:
+        return after
+    helped = Simulation(before, with_own_pools(after.change, before.snapshot))
+    needed = helped.forecast.pools_needed
+    added = tuple(node for node in helped.change.added if not node.pool.standby or node.pool.ref in needed)
+    if len(added) == len(helped.change.added):
+        return helped
+    return (
+        after
+        if len(added) == len(after.change.added)
+        else Simulation(before, dataclasses.replace(helped.change, added=added))
+    )

@@ -67,6 +67,7 @@ def read_files(paths: Sequence[str], kinds: Kinds = ALL_KINDS, *, assume_complet
         places,
         {ref: reason for ref, reason in unreadable.items() if ref.kind not in KINDS or KINDS[ref.kind] in kinds},
         [pods for header in headers for pods in header.custom_pods if pods.maker not in makers],
+        any(header.version == 1 for header in headers),
     )
     return _with_makers(_completed(snapshot, kinds) if assume_complete else snapshot, makers.values())
 

@@ -9,15 +9,17 @@ from msgspec.structs import replace
 
 from tolerate.kube.base import Labels, Struct
 from tolerate.kube.errors import InputError
-from tolerate.kube.nodes import ARCH, INSTANCE_TYPE, OS, ZONE, NodeStatus
+from tolerate.kube.nodes import ARCH, INSTANCE_TYPE, OS, ZONE
+from tolerate.kube.pods import Present
 from tolerate.kube.selectors import Requirement, Selector
-from tolerate.kube.snapshot import Place
+from tolerate.kube.snapshot import Place, Snapshot
 from tolerate.kube.taints import EFFECTS, Taint
 from tolerate.kube.wording import some
 from tolerate.platforms.catalogue import needs_an_agent
+from tolerate.platforms.ec2 import Kubelet
 from tolerate.platforms.eks import EKSCTL_GROUP, NODE_GROUP
-from tolerate.platforms.karpenter import NodePool, pool_of
-from tolerate.platforms.pools import Pool
+from tolerate.platforms.karpenter import EC2NodeClass, NodePool, pool_of
+from tolerate.platforms.pools import Pool, Size
 from tolerate.platforms.resources import unknown_pool_fields
 from tolerate.sources.documents import documents_in
 from tolerate.sources.files import contents
@@ -25,6 +27,14 @@ from tolerate.sources.files import contents
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
 _ZONE_NAME = re.compile(r"[a-z]{2}(-[a-z]+)+-\d+[a-z]")
 _CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
+# What eksctl takes where a group says nothing.
+_EKSCTL_TYPE, _EKSCTL_NODES = "m5.large", 2
+
+
+class _Scaling(Struct, frozen=True):
+    min_size: int | None = None
+    max_size: int | None = None
+    desired_size: int | None = None
 
 
 class _Nodegroup(Struct, frozen=True):
@@ -33,6 +43,8 @@ class _Nodegroup(Struct, frozen=True):
     ami_type: str = ""
     capacity_type: str = "ON_DEMAND"
     instance_types: tuple[str, ...] = ()
+    scaling_config: _Scaling = _Scaling()
+    disk_size: int = 20
     labels: Labels = {}
     taints: tuple[Taint, ...] = ()
 
@@ -51,7 +63,13 @@ class _EksctlGroup(Struct, frozen=True):
     instance_type: str = ""
     instance_types: tuple[str, ...] = ()
     instances_distribution: _Distribution = _Distribution()
-    instance_selector: _InstanceSelector = _InstanceSelector()
+    instance_selector: _InstanceSelector | None = None
+    launch_template: Present | None = None
+    desired_capacity: int | None = None
+    min_size: int | None = None
+    max_size: int | None = None
+    volume_size: int = 80
+    max_pods_per_node: int | None = None
     availability_zones: tuple[str, ...] = ()
     private_networking: bool = False
     subnets: tuple[str, ...] = ()
@@ -82,17 +100,13 @@ class _ClusterConfig(Struct, frozen=True):
 
 
 def read_pools(paths: Sequence[str]) -> tuple[Pool, ...]:
-    found: dict[str, Pool] = {}
-    for path in paths:
-        values = [
-            (place, value)
-            for stream in contents(path)
-            for place, document in documents_in(stream)
-            for value in _flattened(document)
-        ]
-        # A NodePool's file usually holds its node class too, so other kinds are passed over.
-        if not (pools := [pool for place, value in values for pool in _checked(place, value)]):
-            kinds = some(sorted({str(value["kind"]) for _, value in values if "kind" in value}))
+    values = {path: [*_values_in(path)] for path in paths}
+    classes = [_node_class(*each) for own in values.values() for each in own if _is_node_class(each[1])]
+    given, found = Snapshot({EC2NodeClass: classes}), dict[str, Pool]()
+    for path, own in values.items():
+        pools = [pool for place, value in own for pool in _checked(place, value, given)]
+        if not (pools or (len(paths) > 1 and any(_is_node_class(value) for _, value in own))):
+            kinds = some(sorted({str(value["kind"]) for _, value in own if "kind" in value}))
             raise InputError(
                 f"{'stdin' if path == '-' else path}: holds no node pool{f', only {kinds}' if kinds else ''}. "
                 "--add takes Karpenter NodePools (v1 or v1beta1), the output of `aws eks describe-nodegroup`, "
@@ -100,6 +114,23 @@ def read_pools(paths: Sequence[str]) -> tuple[Pool, ...]:
             )
         found |= {pool.ref: pool for pool in pools}
     return tuple(found.values())
+
+
+def _values_in(path: str) -> Iterator[tuple[Place, dict[str, Any]]]:
+    for stream in contents(path):
+        for place, document in documents_in(stream):
+            yield from ((place, value) for value in _flattened(document))
+
+
+def _is_node_class(value: dict[str, Any]) -> bool:
+    return value.get("kind") == EC2NodeClass.__name__
+
+
+def _node_class(place: Place, value: dict[str, Any]) -> EC2NodeClass:
+    try:
+        return msgspec.convert(value, EC2NodeClass)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{place}: not a valid EC2NodeClass: {error}.") from error
 
 
 def _flattened(value: Any) -> Iterator[dict[str, Any]]:
@@ -110,9 +141,9 @@ def _flattened(value: Any) -> Iterator[dict[str, Any]]:
             yield from _flattened(item)
 
 
-def _checked(place: Place, value: dict[str, Any]) -> list[Pool]:
+def _checked(place: Place, value: dict[str, Any], classes: Snapshot) -> list[Pool]:
     try:
-        pools = list(_pools_in(value))
+        pools = list(_pools_in(value, classes))
     except msgspec.ValidationError as error:
         raise InputError(f"{place}: not a valid {value.get('kind', 'node group')}: {error}.") from error
     for pool in pools:
@@ -127,17 +158,13 @@ def _checked(place: Place, value: dict[str, Any]) -> list[Pool]:
     return pools
 
 
-def _pools_in(value: dict[str, Any]) -> Iterator[Pool]:
+def _pools_in(value: dict[str, Any], classes: Snapshot) -> Iterator[Pool]:
     group = str(value.get("apiVersion", "")).partition("/")[0]
     if (group, value.get("kind")) == ("karpenter.sh", "NodePool"):
         source = msgspec.convert(value, NodePool)
         if "template" not in value.get("spec", {}):
             raise msgspec.ValidationError("it has no spec.template")
-        conditions = msgspec.convert(value.get("status", {}), NodeStatus).conditions
-        # Other conditions are Unknown until its first node has launched.
-        failing = (c for c in conditions if c.status == "False" or (c.type, c.status) == ("Ready", "Unknown"))
-        faults = tuple(f"has the condition {each.type}={each.status}" for each in failing)
-        yield replace(pool_of(source), unmodelled=unknown_pool_fields("NodePool", value) + faults)
+        yield replace(pool_of(source, classes), unmodelled=unknown_pool_fields("NodePool", value))
     elif (group, value.get("kind")) == ("eksctl.io", "ClusterConfig"):
         config = msgspec.convert(value, _ClusterConfig)
         for key in ("nodeGroups", "managedNodeGroups"):
@@ -158,7 +185,16 @@ def _from_nodegroup(group: _Nodegroup) -> Pool:
             labels[ARCH] = architecture
     # The API spells NoSchedule as NO_SCHEDULE.
     taints = [Taint(each.key, each.value, each.effect.title().replace("_", "")) for each in group.taints]
-    return _node_group(Pool(group.nodegroup_name, labels, _one_of(INSTANCE_TYPE, group.instance_types)), taints)
+    scaling = group.scaling_config
+    pool = Pool(
+        group.nodegroup_name,
+        labels,
+        _one_of(INSTANCE_TYPE, group.instance_types),
+        size=_size(desiredSize=scaling.desired_size, maxSize=scaling.max_size),
+        max_size=_size(maxSize=scaling.max_size),
+        disk=group.disk_size,
+    )
+    return _node_group(pool, taints)
 
 
 def _from_eksctl(config: _ClusterConfig, group: _EksctlGroup, *, managed: bool) -> Pool:
@@ -171,13 +207,34 @@ def _from_eksctl(config: _ClusterConfig, group: _EksctlGroup, *, managed: bool) 
         labels |= {NODE_GROUP: group.name, _CAPACITY_TYPE: "SPOT" if group.spot else "ON_DEMAND"}
     single = (group.instance_type,) if "." in group.instance_type else ()
     if not (types := group.instance_types or group.instances_distribution.instance_types or single):
-        labels[ARCH] = "arm64" if group.instance_selector.cpu_architecture == "arm64" else "amd64"
+        selector = group.instance_selector
+        labels[ARCH] = "arm64" if selector and selector.cpu_architecture == "arm64" else "amd64"
+        types = () if selector or group.launch_template else (_EKSCTL_TYPE,)
     requirements = _one_of(INSTANCE_TYPE, types) + _one_of(ZONE, _eksctl_zones(config, group))
     if isinstance(group.taints, dict):
         taints = [Taint(key, *text.rpartition(":")[::2]) for key, text in group.taints.items()]
     else:
         taints = list(group.taints)
-    return _node_group(Pool(group.name, labels, requirements, from_cluster_config=True), taints)
+    unstated = min(_EKSCTL_NODES, _EKSCTL_NODES if group.max_size is None else group.max_size)
+    size = _size(desiredCapacity=group.desired_capacity, minSize=group.min_size) or Size(
+        unstated, "eksctl's default size"
+    )
+    pool = Pool(
+        group.name,
+        labels,
+        requirements,
+        size=size,
+        max_size=_size(maxSize=group.max_size),
+        kubelet=Kubelet(group.max_pods_per_node),
+        disk=group.volume_size,
+        from_cluster_config=True,
+    )
+    return _node_group(pool, taints)
+
+
+def _size(**fields: int | None) -> Size | None:
+    """By the first that is set."""
+    return next((Size(nodes, name) for name, nodes in fields.items() if nodes is not None), None)
 
 
 def _eksctl_zones(config: _ClusterConfig, group: _EksctlGroup) -> tuple[str, ...]:

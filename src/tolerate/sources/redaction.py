@@ -14,7 +14,7 @@ from tolerate.checks.volumes import PROVISIONER
 from tolerate.checks.webhooks import CALL_FAILED
 from tolerate.cluster.pod_history import DRAINS, REMOVALS, is_removal
 from tolerate.kube.base import Annotations, Metadata, Object
-from tolerate.kube.controllers import Controller, ControllerRevision, RevisionData, RevisionSpec
+from tolerate.kube.controllers import Controller, ControllerRevision, PodDisruptionBudget, RevisionData, RevisionSpec
 from tolerate.kube.events import Event
 from tolerate.kube.messages import REMOVED, understood, with_signs
 from tolerate.kube.nodes import Node
@@ -38,6 +38,8 @@ _QUOTED_REASONS = frozenset(
         *DRAINS,
     }
 )
+# A truth value, a count or a duration.
+_SETTING = re.compile(r"true|false|[0-9hms.]{1,12}")
 _QUOTED_CONDITIONS = ("PodScheduled", "DisruptionTarget")
 # Of these, reports show the match. Of the next, only that there is one counts.
 _QUOTED_PHRASES = (NO_IMAGE, NO_START, NO_DRIVER, CALL_FAILED)
@@ -64,7 +66,7 @@ class _Redactor:
             changes |= {"spec": self._pod_spec(item.spec), "status": self._status(item.status)}
         elif isinstance(item, Controller):
             changes |= {"spec": self._controller_spec(item.spec), "status": _with_conditions_understood(item.status)}
-        elif isinstance(item, Node):
+        elif isinstance(item, Node) or (isinstance(item, PodDisruptionBudget) and item.status):
             changes["status"] = _with_conditions_understood(item.status)
         elif isinstance(item, ControllerRevision):
             spec = PodSpec(tolerations=item.data.spec.template.spec.tolerations)
@@ -74,6 +76,7 @@ class _Redactor:
             changes["subjects"] = tuple(each for each in item.subjects if each.service_account)
         elif isinstance(item, NodePool):
             changes["spec"] = replace(item.spec, template=_without_notes(item.spec.template))
+            changes["status"] = _with_conditions_understood(item.status)
         elif isinstance(item, Event):
             quoted = item.reason in _QUOTED_REASONS or is_removal(item)
             changes["message"] = self._quoted(item) if quoted else self._complaint(item.message)
@@ -185,7 +188,9 @@ def _metadata(metadata: Metadata) -> Metadata:
     if (notes := metadata.annotations) is None:
         return metadata
     record = notes.record and _record(metadata)
-    return replace(metadata, annotations=replace(notes, record=record, mirror=notes.mirror and ""))
+    settings = ("do_not_disrupt", "safe_to_evict", "index_failures", "is_default_class")
+    odd = {name: "" for name in settings if not _SETTING.fullmatch(getattr(notes, name))}
+    return replace(metadata, annotations=replace(notes, record=record, mirror=notes.mirror and "", **odd))
 
 
 def _record(metadata: Metadata) -> str:

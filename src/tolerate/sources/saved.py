@@ -21,7 +21,7 @@ from tolerate.kube.unreadable import CustomPods, Unreadable
 from tolerate.results.record import PodField
 from tolerate.sources.kinds import ALL_KINDS
 
-VERSION = 1
+VERSION = 2
 HEADER_API = "kubectl-tolerate/snapshot"
 _START = b'{"apiVersion":"v1","kind":"List","items":['
 # Whoever opened one of these holds the file itself, so a new file under its name would not reach them.
@@ -56,9 +56,9 @@ class Header(_Versioned, frozen=True):
 
 def read_header(text: bytes | msgspec.Raw, place: Place) -> Header:
     try:
-        if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+        if (version := msgspec.json.decode(text, type=_Versioned).version) not in range(1, VERSION + 1):
             raise InputError(
-                f"{place}: this snapshot has format version {version}, and this tolerate reads version {VERSION}. "
+                f"{place}: this snapshot has format version {version}, and this tolerate reads 1 to {VERSION}. "
                 "Upgrade tolerate, or take the snapshot again with this one."
             )
         return msgspec.json.decode(text, type=Header)
@@ -83,7 +83,8 @@ def saved_lines(snapshot: Snapshot) -> Iterator[bytes]:
     unread = {kind.__name__: reason for kind, reason in snapshot.unread.items()}
     unreadable = tuple(Unreadable(*each) for each in sorted(snapshot.unreadable.items()))
     yield _START + b"\n"
-    header = Header(VERSION, snapshot.taken, read, unread, applied, unreadable, tuple(snapshot.custom_pods))
+    version = 1 if snapshot.has_fewer_fields else VERSION
+    header = Header(version, snapshot.taken, read, unread, applied, unreadable, tuple(snapshot.custom_pods))
     yield _typed(HEADER_API, "Snapshot", header)
     for item in items:
         notes = item.metadata.known_annotations

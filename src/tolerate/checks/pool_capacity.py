@@ -1,0 +1,84 @@
+"""How many nodes each pool has to launch, and how many it may."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from tolerate.checks.registry import On, check
+from tolerate.cluster.state import per_state
+from tolerate.kube.nodes import ZONE
+from tolerate.kube.wording import count, some
+from tolerate.platforms.pools import Pool
+from tolerate.results.findings import Finding, Remedy
+from tolerate.results.impacts import PoolResult
+from tolerate.scheduler.resources import ONE
+from tolerate.simulate.launcher import NodeClaim
+from tolerate.simulate.simulation import Simulation
+
+
+@per_state
+def pool_results(after: Simulation) -> dict[str, PoolResult]:
+    claims = defaultdict(list)
+    for claim in after.forecast.unlimited.launcher.claims if after.change.pools else ():
+        claims[claim.offer.pool.ref].append(claim)
+    pools = (pool for pool in after.change.pools if claims[pool.ref] or not pool.standby)
+    return {pool.ref: _result(after, pool, claims[pool.ref]) for pool in pools}
+
+
+def _result(after: Simulation, pool: Pool, claims: list[NodeClaim]) -> PoolResult:
+    """A limit on capacity allows as many nodes as it has room for, of the size that is needed."""
+    offers, allowed = after.forecast.setup.offers, []
+    for resource, left in offers.left(pool, after.change.removed).items():
+        if resource == "nodes":
+            allowed.append(max(left, 0) // ONE)
+        elif needed := sum(claim.offering.capacity.get(resource, 0) for claim in claims):
+            allowed.append(max(left, 0) * len(claims) // needed)
+    types = Counter(claim.offering.name or "unknown" for claim in claims)
+    zones = Counter(claim.offer.node.labels.get(ZONE, "unknown") for claim in claims)
+    most = 0 if offers.fault(pool) else min(allowed, default=None)
+    return PoolResult(pool.ref, len(claims), most, dict(types.most_common()), dict(sorted(zones.items())))
+
+
+@check("pool-too-small", "pool-launches-nodes", "pool-launches-nothing", on=On.ANY_CHANGE, rank=9)
+def pool_sizes(after: Simulation) -> Iterator[Finding]:
+    offers, launcher = after.forecast.setup.offers, after.forecast.outlook.run.launcher
+    for pool in after.change.pools:
+        result = pool_results(after).get(pool.ref)
+        needs = f"It needs {_spell_nodes(result)}" if result and result.nodes_needed else "It is needed"
+        if pool.ref in launcher.at_limit:
+            grows = pool.max_size and offers.size(pool) != pool.max_size and pool.size != pool.max_size
+            advice = " A node group grows to its maximum only through an autoscaler." if grows else ""
+            yield Finding(
+                code="pool-too-small",
+                severity="error" if after.change.moves_nodes else "warning",
+                subject=pool.ref,
+                message=f"{needs}; {offers.spell_limits(pool)}{_has_already(after, pool)}.",
+                remedy=Remedy("change-pool", pool.ref, f"Raise that first, or give the pods another pool.{advice}"),
+            )
+        elif pool.fault and (pool.ref in launcher.asked or not pool.standby):
+            yield Finding(
+                code="pool-launches-nothing",
+                severity="error" if pool.ref in launcher.asked and after.change.moves_nodes else "warning",
+                subject=pool.ref,
+                message=f"It {pool.fault}, so it launches no node.",
+                remedy=Remedy("change-pool", pool.ref, "Read its conditions, and those of its node class."),
+            )
+        elif result and result.nodes_needed:
+            limit = f"; {limits}" if (limits := offers.spell_limits(pool)) else ""
+            remedy = Remedy("none", pool.ref, "The cloud must have that capacity, and the subnets the addresses.")
+            message = f"{needs}{limit}."
+            yield Finding(code="pool-launches-nodes", severity="info", subject=pool.ref, message=message, remedy=remedy)
+
+
+def _spell_nodes(result: PoolResult) -> str:
+    types = some([f"{number:,} {name}" for name, number in result.instance_types.items()])
+    zones = {zone: number for zone, number in result.zones.items() if zone != "unknown"}
+    if "unknown" in result.instance_types:
+        return f"at least {count(result.nodes_needed, 'node')}"
+    if len(zones) > 1 and len(numbers := set(zones.values())) == 1:
+        return f"{types}, {numbers.pop():,} in each zone"
+    return f"{types} ({some([f'{number:,} in {zone}' for zone, number in zones.items()])})" if zones else types
+
+
+def _has_already(after: Simulation, pool: Pool) -> str:
+    nodes = sum(map(pool.has, after.before.snapshot.nodes))
+    return f", and it has {count(nodes, 'node')} now" if nodes else ""

@@ -1,0 +1,45 @@
+"""Why no replacement is made for a pod: nothing owns it, or the API server refuses it. Quotas apart."""
+
+from collections.abc import Iterator
+
+from tolerate.cluster.state import ClusterState
+from tolerate.kube.admission import LimitRange, PriorityClass
+from tolerate.kube.pods import Pod
+from tolerate.kube.wording import some
+from tolerate.kube.workloads import Workload
+from tolerate.scheduler.admission import CRITICAL_PRIORITIES
+from tolerate.scheduler.limits import limit_violations
+from tolerate.scheduler.pod_security import enforced_level, security_violations
+from tolerate.simulate.impact import NeverReplaced
+
+LET_IT_FINISH = "Let it finish first, or start it again afterwards."
+
+
+def refusals(state: ClusterState, workload: Workload, new: Pod) -> Iterator[NeverReplaced]:
+    snapshot, spec = state.snapshot, new.spec
+    if workload.is_static:
+        advice = "Join another control-plane node first, and remove one at a time."
+        yield NeverReplaced("it is a static pod, which runs on its own node alone", advice)
+    if workload.is_bare:
+        yield NeverReplaced("it is a bare pod, so nothing recreates it", LET_IT_FINISH)
+    # A webhook's match conditions may spare the pod, and are not evaluated.
+    for hook in (each.webhook for each in state.services.refusing(new) if not each.webhook.match_conditions):
+        yield NeverReplaced(
+            f"the webhook {hook.name} is down, and refuses new pods", "Get that webhook answering first."
+        )
+    # Every cluster has Kubernetes' own two classes, so an input with none says nothing of the others.
+    name = spec.priority_class_name
+    if (
+        name
+        and name not in CRITICAL_PRIORITIES
+        and snapshot.all(PriorityClass)
+        and not snapshot.get(PriorityClass, name)
+    ):
+        yield NeverReplaced(f"its PriorityClass {name} does not exist", f"Create the PriorityClass {name} first.")
+    for fault in limit_violations(spec, snapshot.within(LimitRange, new.namespace)):
+        yield NeverReplaced(fault, "Give its template requests and limits that the LimitRange allows.")
+    level = enforced_level(snapshot.namespaces.get(new.namespace, {}))
+    level = "baseline" if level == "restricted" and snapshot.has_fewer_fields else level
+    if controls := list(security_violations(spec, level)):
+        reason = f"its namespace enforces the Pod Security level {level}, which refuses its new pods ({some(controls)})"
+        yield NeverReplaced(reason, "Meet that level in its template, or change the namespace's enforce label.")

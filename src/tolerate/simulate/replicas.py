@@ -1,0 +1,123 @@
+"""The pods of one run as they go and come: which are ready, and what that leaves of each budget and quota."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from tolerate.kube.base import Ref
+from tolerate.kube.pods import Pod
+from tolerate.kube.workloads import Workload
+from tolerate.scheduler.budgets import Covered
+from tolerate.scheduler.quotas import Quotas
+from tolerate.scheduler.scheduler import FilterFailure
+from tolerate.simulate.impact import WorkloadImpact
+from tolerate.simulate.setup import NewPod, Setup
+
+
+@dataclass(eq=False, slots=True)
+class Replica:
+    """One of the snapshot's pods, and then each pod that takes its place."""
+
+    impact: WorkloadImpact
+    original: Pod
+    # Its present pod, and that pod's node. None while there is no pod, and no node while it is Pending.
+    pod: Pod | None
+    position: int | None
+    ready: bool
+    # What its controller makes next.
+    new: NewPod | None = None
+    is_displaced: bool = False
+    by_taint: bool = False
+    # The scheduler has bound it to a node where it cannot start, for this reason.
+    stuck: FilterFailure | None = None
+
+    @property
+    def workload(self) -> Workload:
+        return self.impact.workload
+
+    @property
+    def is_stranded(self) -> bool:
+        return self.is_displaced and (self.position is None or self.stuck is not None)
+
+
+class Replicas:
+    """Only those that the run touches are made, so that a small change costs little on a large cluster."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._scheduler = setup, setup.scheduler
+        self.impacts: dict[Ref, WorkloadImpact] = {}
+        self.touched: dict[int, Replica] = {}
+        self.quotas = Quotas(setup.snapshot)
+        self._arrivals: dict[int, list[Replica]] = defaultdict(list)
+        self._starting: list[Replica] = []
+        # How many more ready pods each workload and each budget has than at the start.
+        self._more: Counter[Workload | Covered] = Counter()
+
+    def of(self, pod: Pod) -> Replica:
+        if id(pod) not in self.touched:
+            position = self._setup.index.position.get(pod.spec.node_name)
+            impact = self.impact(self._setup.snapshot.workload_of(pod))
+            self.touched[id(pod)] = Replica(impact, pod, pod, position, pod.ready)
+        return self.touched[id(pod)]
+
+    def impact(self, workload: Workload) -> WorkloadImpact:
+        if workload.ref not in self.impacts:
+            self.impacts[workload.ref] = self._setup.impact(workload)
+        return self.impacts[workload.ref]
+
+    def on(self, position: int) -> list[Replica]:
+        originals = self._setup.snapshot.pods_on.get(self._setup.index.nodes[position].name, ())
+        found = (*(self.of(pod) for pod in originals if pod.active), *self._arrivals.get(position, ()))
+        return [replica for replica in dict.fromkeys(found) if replica.position == position]
+
+    def healthy(self, covered: Covered) -> int:
+        return covered.healthy + self._more[covered]
+
+    def remove(self, replica: Replica, *, terminating: bool = False) -> None:
+        """A pod that stays `terminating` keeps its room, its claims and its anti-affinity."""
+        pod, position = replica.pod, replica.position
+        self.set_ready(replica, False)
+        if pod and position is not None:
+            self._scheduler.unbind(pod, position)
+            if terminating:
+                metadata = replace(pod.metadata, deletion_timestamp=self._setup.snapshot.now)
+                self._scheduler.bind(Pod(metadata, pod.spec), position)
+        if pod:
+            self.quotas.release(pod)
+        replica.pod = replica.position = replica.stuck = None
+
+    def bind(self, replica: Replica, position: int) -> None:
+        assert replica.pod
+        self._scheduler.bind(replica.pod, position)
+        replica.position = position
+        self._arrivals[position].append(replica)
+        self._starting.append(replica)
+
+    def start(self) -> bool:
+        """Time passes, and the pods that have a node become ready. False if none does."""
+        starting, self._starting = self._starting, []
+        started = [each for each in starting if each.position is not None and not each.stuck and self.can_start(each)]
+        for replica in started:
+            self.set_ready(replica, True)
+        return bool(started)
+
+    def can_start(self, replica: Replica) -> bool:
+        """A pod that runs on a sound node and is not ready has a fault of its own, which its replacement has too."""
+        pod = replica.original
+        if pod.ready or not pod.spec.node_name:
+            return True
+        return bool(self._setup.placement.dead & self._setup.index.named([pod.spec.node_name]))
+
+    def set_ready(self, replica: Replica, ready: bool) -> None:
+        if replica.ready != ready:
+            replica.ready, step = ready, 1 if ready else -1
+            for covered in self._setup.budgets_of(replica.original):
+                self._more[covered] += step
+            self.add_ready(replica.impact, step)
+
+    def add_ready(self, impact: WorkloadImpact, step: int) -> None:
+        self._more[impact.workload] += step
+        if impact.fewest_ready is not None:
+            now = self._setup.ready(impact.workload) + self._more[impact.workload]
+            impact.fewest_ready = min(impact.fewest_ready, now)
