@@ -65,7 +65,7 @@ def _verdict(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[F
     victims = [count(number, noun) for number, noun in ((system, "system workload"), (hurt, "application")) if number]
     if after.change.losses and (dark := sum(bool(each.down or each.degraded) for each in domain_results(after))):
         total = count(len(after.change.losses), after.change.domain)
-        return f"Not safe: for {dark:,} of {total}, its loss breaks a workload. That is {some(victims)} in all."
+        return f"Not safe: {dark:,} of {total} cannot be lost without breaking a workload; {some(victims)} in all."
     if failing:
         harms = ["does not finish"] if any(each.code in _BLOCKING for each in findings) else []
         harms += [f"breaks {some(victims)}"] if victims else []

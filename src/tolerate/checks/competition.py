@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from tolerate.checks.impact import spell_failures
 from tolerate.checks.registry import On, check
 from tolerate.kube.wording import count, some
 from tolerate.results.findings import Finding, Remedy
-from tolerate.simulate.replacements import spell_reasons
 from tolerate.simulate.simulation import Simulation
 
 _ADD_ROOM = "Add a node first, or move the largest pods first, so that every order of the replacements fits."
@@ -13,7 +13,7 @@ _ADD_ROOM = "Add a node first, or move the largest pods first, so that every ord
 
 @check("pods-preempted", on=On.ANY_CHANGE, rank=22)
 def preemptions(after: Simulation) -> Iterator[Finding]:
-    for impact in (each for each in after.reported if each.preempted and not after.change.losses):
+    for impact in (each for each in after.reported if each.preempted and not (each.stranded or after.change.losses)):
         ref, preemptors = str(impact.workload.ref), sorted({by for _, by in impact.preempted})
         yield Finding(
             code="pods-preempted",
@@ -32,7 +32,9 @@ def tight_fits(after: Simulation) -> Iterator[Finding]:
     for impact in at_risk:
         ref, more = str(impact.workload.ref), " more" * bool(impact.stranded)
         harm = (
-            f"{impact.may_strand:,}{more} of its pods may get no place" if impact.may_strand else "it may be preempted"
+            f"{impact.may_strand:,}{more} of its pods may get no place"
+            if impact.may_strand
+            else "all of its ready pods may be preempted"
         )
         unmountable = [failure for failure in impact.failures if failure.rule in ("no-driver", "attached-elsewhere")]
         advice = f"Keep it off the nodes where {unmountable[0]}." if unmountable else _ADD_ROOM
@@ -41,7 +43,7 @@ def tight_fits(after: Simulation) -> Iterator[Finding]:
             severity="warning",
             subject=ref,
             message=f"Depending on the scheduler's choice of order and nodes, {harm}.",
-            evidence=tuple(f"no place then: {reason}" for reason in spell_reasons(impact.failures)),
+            evidence=tuple(f"no place then: {reason}" for reason in spell_failures(after, impact) if impact.may_strand),
             remedy=Remedy("add-nodes", ref, advice),
         )
     if outlook.may_block or outlook.may_finish or (outlook.varies and not at_risk):

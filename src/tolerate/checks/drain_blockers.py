@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from tolerate.checks.registry import On, check
@@ -14,6 +15,7 @@ from tolerate.platforms.pools import LAUNCHER
 from tolerate.results.findings import Action, Finding, Remedy
 from tolerate.results.impacts import Blocker, DrainResult
 from tolerate.scheduler.budgets import Refusal, lacking_scale
+from tolerate.simulate.change import Roll
 from tolerate.simulate.drain import Blocked, Hold
 from tolerate.simulate.simulation import Simulation
 
@@ -78,9 +80,10 @@ def stalled_roll(after: Simulation) -> Iterator[Finding]:
         node, waves = Ref("Node", "", run.blocked[0].node), -(-len(roll.nodes) // (roll.surge + roll.max_unavailable))
         remedy = Remedy("review", str(node), "No surge gets through: clear its blockers first.")
         if surge := after.forecast.least_surge:
-            # Of a flag that is given twice, the last counts.
-            again = after.change.command("check", "--surge", str(surge))
-            remedy = Remedy("add-nodes", str(node), f"The least surge that gets through is {surge}.", again)
+            again = replace(after.change, roll=Roll(roll.nodes, surge)).command("check")
+            remedy = Remedy(
+                "add-nodes", str(node), f"It gets through with a surge of {surge} and none unavailable.", again
+            )
         message = f"The roll stalls here, in wave {run.stalled_wave} of {waves}."
         yield Finding(code="roll-stalls", severity="error", subject=str(node), message=message, remedy=remedy)
 
@@ -128,7 +131,7 @@ def _allows_none(after: Simulation, blocked: Blocked) -> Obstacle:
     needs = f"it needs {count(covered.desired, 'ready pod')}"
     if stranded := [each.ref for each in workloads if after.impacts[each.ref].stranded]:
         cure = "Give the replacements a place first. Loosening the budget would only let the outage happen."
-        reason = f"{needs}, and has only {healthy} while a pod of {some(stranded)} has no replacement"
+        reason = f"{needs}, and has none to spare while a pod of {some(stranded)} has no replacement"
         return Obstacle(ref, reason, cure, "add-nodes")
     if not blocked.pod.ready:
         cure = "Repair the pod, or give the budget unhealthyPodEvictionPolicy: AlwaysAllow."

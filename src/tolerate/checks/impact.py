@@ -180,6 +180,8 @@ class ImpactFindings:
 
     def _finding(self, impact: WorkloadImpact, message: str, *, code: str, severity: Severity) -> Finding:
         evidence = self._evictions(impact) + [f"no place: {reason}" for reason in spell_failures(self._after, impact)]
+        if impact.preempted:
+            evidence.append(f"preempted by the replacements of {some(sorted({by for _, by in impact.preempted}))}")
         if impact.held_up_by:
             evidence.append(f"the pods after {impact.held_up_by} are not made until it is ready")
         if impact.lost_nodes and not impact.stranded:
@@ -207,7 +209,7 @@ def spell_failures(after: Simulation, impact: WorkloadImpact) -> list[str]:
     on_pools = [(failure, nodes & index.elastic) for failure, nodes in impact.failures.items()]
     on_nodes = {failure: rest for failure, nodes in impact.failures.items() if (rest := nodes & ~index.elastic)}
     spelt = [f"{some(index.places(nodes))}: {failure}" for failure, nodes in on_pools if nodes]
-    return spelt + spell_reasons(on_nodes)
+    return spelt + spell_reasons(on_nodes) or ["the only nodes by then are those being drained"] * bool(impact.unplaced)
 
 
 @check("exposed-to-lock", on=On.NO_CHANGE, rank=10)

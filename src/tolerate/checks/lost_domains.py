@@ -54,7 +54,7 @@ def lost_domains(after: Simulation) -> Iterator[Finding]:
     for (code, subject), names in domains.items():
         impact = after.forecast.losses[names[0]].run.impacts[refs[subject]]
         lost = f"If {after.change.domain} {some(names).replace(' and ', ' or ')} is lost"
-        remedy = Remedy("add-replicas", subject, f"Run a replica in another {after.change.domain}, with room to spare.")
+        remedy = Remedy("add-replicas", subject, f"Spread its replicas by {after.change.domain}, with room to spare.")
         yield Finding(
             code=code,
             severity="error" if impact.stranded else "warning",

@@ -16,10 +16,16 @@ from tolerate.simulate.simulation import Simulation
 
 
 @per_state
-def pool_results(after: Simulation) -> dict[str, PoolResult]:
+def _claims(after: Simulation) -> dict[str, list[NodeClaim]]:
     claims = defaultdict(list)
     for claim in after.forecast.unlimited.launcher.claims if after.change.pools else ():
         claims[claim.offer.pool.ref].append(claim)
+    return claims
+
+
+@per_state
+def pool_results(after: Simulation) -> dict[str, PoolResult]:
+    claims = _claims(after)
     pools = (pool for pool in after.change.pools if claims[pool.ref] or not pool.standby)
     return {pool.ref: _result(after, pool, claims[pool.ref]) for pool in pools}
 
@@ -44,8 +50,10 @@ def pool_sizes(after: Simulation) -> Iterator[Finding]:
     for pool in after.change.pools:
         result = pool_results(after).get(pool.ref)
         needs = f"It needs {_spell_nodes(result)}" if result and result.nodes_needed else "It is needed"
+        if pool.on_demand and (claims := _claims(after)[pool.ref]) and claims[0].offering.is_known:
+            needs += f", or others with {sum(claim.offering.capacity.get('cpu', 0) for claim in claims) // ONE:,} CPUs"
         if pool.ref in launcher.at_limit:
-            grows = pool.max_size and offers.size(pool) != pool.max_size and pool.size != pool.max_size
+            grows = pool.max_size and (size := offers.size(pool)) and size.nodes < pool.max_size.nodes
             advice = " A node group grows to its maximum only through an autoscaler." if grows else ""
             yield Finding(
                 code="pool-too-small",
@@ -74,9 +82,11 @@ def _spell_nodes(result: PoolResult) -> str:
     zones = {zone: number for zone, number in result.zones.items() if zone != "unknown"}
     if "unknown" in result.instance_types:
         return f"at least {count(result.nodes_needed, 'node')}"
-    if len(zones) > 1 and len(numbers := set(zones.values())) == 1:
+    if len(zones) < 2:
+        return f"{types} in {some(zones)}" if zones else types
+    if len(numbers := set(zones.values())) == 1:
         return f"{types}, {numbers.pop():,} in each zone"
-    return f"{types} ({some([f'{number:,} in {zone}' for zone, number in zones.items()])})" if zones else types
+    return f"{types} ({some([f'{number:,} in {zone}' for zone, number in zones.items()])})"
 
 
 def _has_already(after: Simulation, pool: Pool) -> str:

@@ -80,8 +80,10 @@ class InstanceType(Struct, frozen=True):
 
     @property
     def price_rank(self) -> tuple[float, int]:
-        """Prices are not known, but they follow size. A newer type of one size has more addresses."""
-        return self.vcpus + self.mebibytes / 8192 + 16 * bool(self.device) * max(self.devices, 1), -self.pods
+        """Prices are not known, but they follow size, and the old generations and the special families cost more."""
+        family = self.name.partition(".")[0]
+        size = self.vcpus + self.mebibytes / 8192 + 16 * bool(self.device) * max(self.devices, 1)
+        return size * (2 if self.hypervisor == "xen" or len(family) > 3 else 1), len(family)
 
     def capacity(self, kubelet: Kubelet, disk: int) -> Amounts:
         """`disk` is the root volume's size in GiB."""

@@ -98,8 +98,8 @@ class Topology:
                 if peers.include(pod):
                     yield key, tally.occupied
 
-    def skewed(self, pod: Pod, constraint: SpreadConstraint) -> NodeSet:
-        """The nodes that fail a hard spread constraint. By default, tainted nodes still count as domains."""
+    def levels(self, pod: Pod, constraint: SpreadConstraint) -> dict[int, NodeSet]:
+        """The nodes by how many of its peers their domain has. By default, tainted nodes still count as domains."""
         index, spec = self._index, pod.spec
         eligible = index.labelled(tuple(Requirement(c.topology_key, "Exists") for c in hard_spread(pod)))
         eligible &= ~index.absent & ~index.fresh_domains(constraint.topology_key)
@@ -107,11 +107,15 @@ class Topology:
             eligible &= index.selected(spec)
         if constraint.node_taints_policy == "Honor":
             eligible &= ~index.closed_to(spec.tolerations)
-        peers = spread_peers(pod, constraint)
-        levels = self._tally(peers, constraint.topology_key, eligible).levels
+        return self._tally(spread_peers(pod, constraint), constraint.topology_key, eligible).levels
+
+    def skewed(self, pod: Pod, constraint: SpreadConstraint) -> NodeSet:
+        """The nodes that fail a hard spread constraint."""
+        index, levels, peers = self._index, self.levels(pod, constraint), spread_peers(pod, constraint)
         least = min(levels, default=0)
         if constraint.min_domains > 1:
             domains = index.domains(constraint.topology_key).values()
+            eligible = union(levels.values())
             if sum(1 for nodes in domains if nodes & eligible) < constraint.min_domains:
                 least = 0
         most = least + constraint.max_skew - peers.include(pod)

@@ -111,7 +111,8 @@ class NodeChange:
         return named[0] if alone else "the change"
 
     def command(self, verb: str, *more: str) -> str:
-        flags = self.flags + (self.check_flags if verb == "check" else ())
+        pace = ("--surge", str(self.roll.surge), "--max-unavailable", str(self.roll.max_unavailable))
+        flags = self.flags + (self.check_flags + pace * bool(self.roll.nodes) if verb == "check" else ())
         return command("tolerate", verb, *(Operand(argument(taint)) for taint in self.taints), *flags, *more)
 
     def applied_to(self, nodes: Iterable[Node]) -> list[Node]:

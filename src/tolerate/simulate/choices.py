@@ -7,6 +7,7 @@ from typing import TypeVar
 from tolerate.kube.pods import Pod
 from tolerate.scheduler.nodeindex import NodeSet
 from tolerate.scheduler.scheduler import Scheduler
+from tolerate.scheduler.scores import likely_nodes
 
 T = TypeVar("T")
 
@@ -35,10 +36,7 @@ class Choices:
 
 
 class Chance(Choices):
-    """Any that the scheduler could make. With a `victim`, other pods come before it and take the nodes that it needs.
-
-    Scores are no guide: they hang on which images a node has, and above 100 nodes only a sample is scored.
-    """
+    """Any that the scheduler could make. With a `victim`, other pods come before it and take the nodes that it needs."""
 
     by_chance = True
 
@@ -58,9 +56,9 @@ class Chance(Choices):
         return pod is self._victim
 
     def node(self, scheduler: Scheduler, pod: Pod, among: NodeSet) -> int | None:
-        start = self._random.randrange(len(scheduler.index.nodes) or 1)
+        start, among = self._random.randrange(len(scheduler.index.nodes) or 1), likely_nodes(scheduler, pod, among)
         if self._victim and pod is not self._victim:
-            wanted = scheduler.find(self._victim, start=start)
+            wanted = scheduler.find(self._victim, among, start)
             if wanted is not None and scheduler.fits(pod, among & 1 << wanted):
                 return wanted
         return scheduler.find(pod, among, start)

@@ -79,6 +79,8 @@ class Drain:
     def _empty(self, nodes: list[int]) -> None:
         controllers, snapshot = self._controllers, self._setup.snapshot
         left = [replica for position in nodes for replica in self._drainable(position)]
+        if self._choices.varies():
+            self._replicas.start()
         while left:
             held = [replica for replica in self._choices.shuffled(left) if not self._evict(replica, nodes)]
             controllers.schedule()
@@ -105,7 +107,7 @@ class Drain:
         if self._blocked(replica):
             return False
         self._controllers.evict(replica)
-        # The evictions of one node race with the scheduling of their replacements.
+        # The evictions race with the scheduling of their replacements.
         if self._choices.varies():
             self._controllers.schedule()
         return True

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tolerate.kube.base import Ref
-from tolerate.simulate.change import Loss
+from tolerate.simulate.change import Loss, Roll
 from tolerate.simulate.choices import Chance, Choices
 from tolerate.simulate.drain import Blocked
 from tolerate.simulate.impact import WorkloadImpact
@@ -77,16 +77,17 @@ class Forecast:
 
     @cached_property
     def least_surge(self) -> int | None:
-        """With which a roll that is blocked finishes. None if no surge helps."""
-        roll = self._change.roll
+        """With which a roll that is blocked finishes, if no node is unavailable. None if no surge helps."""
+        nodes = self._change.roll.nodes
 
         def finishes(surge: int) -> bool:
-            return not self._runner.run(Choices(), roll=roll._replace(surge=surge)).blocked
+            return not self._runner.run(Choices(), roll=Roll(nodes, surge)).blocked
 
-        most = len(roll.nodes)
-        if roll.surge >= most or not finishes(most):
+        # A wave that is larger evicts more at once, so the largest need not finish where a smaller one does.
+        tried = [1 << power for power in range(len(nodes).bit_length())] + [len(nodes)]
+        if (enough := next(filter(finishes, dict.fromkeys(tried)), None)) is None:
             return None
-        return roll.surge + 1 + bisect_left(range(roll.surge + 1, most), True, key=finishes)
+        return enough // 2 + 1 + bisect_left(range(enough // 2 + 1, enough), True, key=finishes)
 
     def _outlook(self, loss: Loss | None, placements: int) -> Outlook:
         first = self._runner.run(Choices(), loss)
@@ -112,7 +113,7 @@ def _compared(shown: Run, runs: list[Run], setup: Setup) -> Outlook:
             if other.stranded or other.preempted:
                 own = shown.impacts.setdefault(ref, setup.impact(other.workload))
                 own.may_strand = max(own.may_strand, other.stranded - own.stranded)
-                own.may_be_preempted |= bool(other.preempted) and not own.preempted
+                own.may_be_preempted |= bool(other.preempted) and other.has_gap and not own.has_gap
                 own.needs_toleration |= other.needs_toleration and own.role is not None
                 if own.may_strand and not own.failures:
                     own.failures, own.unplaced = other.failures, other.unplaced

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -92,9 +92,8 @@ def change_for(
         )
 
     given = {"-l": [selector] if selector else [], "--node": names, "--remove": change.remove, "--add": change.files}
-    paced = {"--surge": [str(change.surge)], "--max-unavailable": [str(change.max_unavailable)]} if change.roll else {}
-    only_check = {"--drain": change.drain, "--roll": change.roll, **paced, "--lose": change.lose}
-    only_check["--lose-each"] = [change.lose_each] if change.lose_each else []
+    only_check = {"--drain": change.drain, "--roll": change.roll, "--lose": change.lose}
+    only_check["--lose-each"] = (change.lose_each,) if change.lose_each else ()
     return replace(found, reach=reach, scope=tuple(scope), flags=_words(given), check_flags=_words(only_check))
 
 
@@ -121,7 +120,7 @@ def _reaches_pool(reached: frozenset[str], pool: Pool, snapshot: Snapshot) -> bo
     return all(node.name in reached for node in (own if len(own) > 1 else snapshot.nodes))
 
 
-def _words(flags: dict[str, Sequence[str]]) -> tuple[str, ...]:
+def _words(flags: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
     return tuple(word for flag, values in flags.items() for value in values for word in (flag, value))
 
 
@@ -138,7 +137,7 @@ def _on_nodes(nodes: Sequence[Node], asked: Operations) -> NodeChange:
         if own
     ]
     if rolled:
-        scope.append(f"Each wave adds {count(asked.surge, 'node')} first, and has {asked.max_unavailable} unavailable.")
+        scope.append(f"Each wave has a surge of {asked.surge}, and {asked.max_unavailable} unavailable.")
     losses = _domains(nodes, asked.lose_each) if asked.lose_each else {}
     if losses:
         scope.append(f"Loses each {asked.lose_each} in turn: {some(losses)}.")
