@@ -15,6 +15,7 @@ from tolerate.results.impacts import CheckReport
 from tolerate.simulate.change import NodeChange
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation, simulate
+from tolerate.simulate.usage import capacity_results
 
 _BLOCKING = ("budget-blocks-drain", "drain-blocked")
 
@@ -38,6 +39,7 @@ def check(
         drain=drain_result(after),
         pools=tuple(pool_results(after).values()),
         domains=domain_results(after),
+        capacity=capacity_results(after, domain_results(after)),
     )
 
 

@@ -69,6 +69,28 @@ class DomainResult(Value, frozen=True):
     at_risk: tuple[str, ...]
 
 
+class Usage(Value, frozen=True):
+    """Of the nodes that are neither cordoned nor down. CPU is in millicores, and memory in bytes."""
+
+    nodes: int = 0
+    cpu_requested: int = 0
+    cpu_allocatable: int = 0
+    memory_requested: int = 0
+    memory_allocatable: int = 0
+    # How many of the nodes are of unknown size, and so add nothing to what is allocatable.
+    nodes_of_unknown_size: int = 0
+
+
+class CapacityResult(Value, frozen=True):
+    """One pool's nodes in one zone. Either name is null where no label gives it."""
+
+    pool: str | None
+    zone: str | None
+    before: Usage
+    # Where domains are lost in turn, after the loss of the first of `domains`. Null where a roll stalls.
+    after: Usage | None
+
+
 class CheckReport(Report, frozen=True, kw_only=True):
     verdict: str
     # Which nodes were taken, in sentences.
@@ -79,3 +101,5 @@ class CheckReport(Report, frozen=True, kw_only=True):
     pools: tuple[PoolResult, ...] = ()
     # Worst first.
     domains: tuple[DomainResult, ...] = ()
+    # Empty with no change, and where nodes or pods were not read.
+    capacity: tuple[CapacityResult, ...] = ()
