@@ -4,7 +4,6 @@ import json
 import os
 import re
 import tarfile
-from html.parser import HTMLParser
 
 import jsonschema
 import pytest
@@ -13,6 +12,7 @@ import yaml
 from tests.support import migration
 from tests.support import objects as o
 from tests.support.command import run
+from tests.support.page import Page
 from tests.support.schemas import schema_errors
 from tolerate.report.check import render_check, render_cluster, render_summary
 from tolerate.results.fleet import ClusterResult, fleet_report
@@ -20,28 +20,6 @@ from tolerate.results.impacts import CheckReport
 
 HOSTILE = "x\x1b]0;t\x07\x9b2J\x7f\u202e\"'><img src=x>{0}[a](b)"
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.rows, self._in_cell = [], [], False
-        self.feed(source)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-        if tag == "tr":
-            self.rows.append([])
-        if tag in ("th", "td"):
-            self.rows[-1].append("")
-        self._in_cell = tag in ("th", "td", "button") or (self._in_cell and tag == "span")
-
-    def handle_endtag(self, _tag):
-        self._in_cell = False
-
-    def handle_data(self, data):
-        if self._in_cell:
-            self.rows[-1][-1] += data
 
 
 def two_pools(name="agent", pool="gpu"):
@@ -60,7 +38,7 @@ def test_the_heat_map_of_check(in_process, dump):
         ["Deployment/shop/web", "moves", "1/1", ""],
     ]
     assert [given["data-severity"] for tag, given in page.tags if tag == "article"] == ["error", "warning"]
-    assert not any({"src", "href"} & given.keys() for _, given in page.tags)
+    assert not any("src" in given or not given.get("href", "#").startswith("#") for _, given in page.tags)
 
 
 def test_the_heat_map_of_coverage(in_process, dump):
@@ -89,6 +67,7 @@ def test_a_large_map_keeps_the_worst_rows_and_counts_the_rest(in_process, dump):
     [
         *(f"check a:NoExecute -o {form}" for form in ("text", "json", "html", "sarif")),
         *(f"coverage a:NoExecute -o {form}" for form in ("text", "json", "html")),
+        "check --drain gpu-1 --lose-each pool -o html",
         "check",
         "why",
         "verify a:NoExecute",
