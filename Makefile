@@ -15,6 +15,7 @@ test-nodes: compiled
 	$(BIN)/pytest -m nodes tests/nodes
 
 # The tests that first fetch large tools: the TypeScript compiler, Pulumi's types, OpenTofu and promtool.
+# The HTML page's tests need chromium on PATH, which .ci/run installs.
 test-tools: .venv/dev-ready
 	$(BIN)/pytest -m tools
 
