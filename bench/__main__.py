@@ -1,7 +1,7 @@
 import os
 import sys
 
-from bench import files, live
+from bench import files, live, scenes
 
 PARTS = {
     "start-up": live.start_up,
@@ -10,6 +10,8 @@ PARTS = {
     "daemonset": live.big_daemon_set,
     "live": live.ten_thousand_pods,
     "file": files.largest,
+    "changes": files.changes,
+    "scenes": scenes.predictions,
     "growth": files.growth,
 }
 

@@ -13,6 +13,7 @@ import yaml
 from bench import clusters
 from bench.clusters import SELECTOR, TAINT
 from bench.timing import TOLERATE, heading, row, timed
+from tests.support.objects import ZONE
 
 POOL = Path(__file__).parents[1] / "examples/karpenter/nodepool.yaml"
 CHECK = ["check", TAINT, "-l", SELECTOR]
@@ -98,6 +99,16 @@ def largest():
         row(f"`check -f`, {dump.path.stat().st_size / 2**30:.1f} GB; one `jq` pass", ours.seconds, jq.seconds, faster=2)
         row("its memory", ours.megabytes, 1024, unit="MB", at_most=1)
         row("its report", ours.output.count(b"\n"), 200, unit="lines", at_most=1)
+
+
+def changes():
+    heading("1,000 nodes and 30,000 pods: changes, against `check` with none")
+    with written(30_000) as dump:
+        plain = measure(dump, "check, no change", 3)
+        tenth = f"pool=general,{ZONE}={clusters.ZONES[0]}"
+        for flags, words in ((["--lose-each", "node"], "of 1,000"), (["--roll", tenth], "Rolls 112 of 1,000")):
+            ours = timed([TOLERATE, "check", *flags, "-f", dump.path], says(words), times=3)
+            row(f"`{flags[0]}`", ours.seconds, plain.seconds, at_most=4)
 
 
 def growth():

@@ -12,6 +12,8 @@ items:
         apiGroups: [""]
         resources: [events, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, services]
         verbs: [get, list]
+      - &quotas {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}
+      - &priorities {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
       - &apps
         apiGroups: [apps]
         resources: [controllerrevisions, daemonsets, deployments, replicasets, statefulsets]
@@ -27,10 +29,11 @@ items:
       - &apiservices {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
       - &endpoints {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
       - &pools {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
+      - &classes {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list]}
       - &runtimes {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
       - &budgets {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
       - &bindings {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], verbs: [list]}
-      - &drivers {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list]}
+      - &drivers {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list]}
       - apiGroups: [admissionregistration.k8s.io]
         resources: &policies [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
         verbs: [get]
@@ -42,12 +45,15 @@ items:
       name: tolerate-fixer
     rules:
       - *core
+      - *quotas
+      - *priorities
       - *apps
       - *batch
       - *webhooks
       - *apiservices
       - *endpoints
       - *pools
+      - *classes
       - *runtimes
       - *budgets
       - *bindings

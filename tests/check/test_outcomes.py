@@ -70,7 +70,7 @@ CASES = {
     "its volume was not read": ([w("a", claims=["data"])], "unknown", 0),
     "it has another scheduler": ([w("a", scheduler_name="volcano")], "unknown", 0),
     "it fits only by preemption": (
-        [w("a", priority=10, requests={"cpu": 3}), pod("x", node_name="b", requests={"cpu": 3})], "unknown", 0,
+        [w("a", priority=10, requests={"cpu": 3}), pod("x", node_name="b", requests={"cpu": 3})], "moves", 0,
     ),
     "there is nothing lower to preempt": (
         [w("a", priority=9, requests={"cpu": 3}), pod("x", node_name="b", priority=9, requests={"cpu": 3})], "down", 1,

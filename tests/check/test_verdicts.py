@@ -41,11 +41,11 @@ CASES = {
         [A, o.node("b", ready="Unknown"), running(o.deployment("web", tolerations=[""]), "a")],
         "the node is down",
     ),
-    "a Job that an eviction fails": (TAINT, [A, B, job_that("FailJob")], "may fail the Job"),
+    "a Job that an eviction fails": (TAINT, [A, B, job_that("FailJob")], "podFailurePolicy fails it"),
     "a Job with a limit for each index": (
         TAINT,
         [A, B, running(o.job("j", spec={"backoffLimitPerIndex": 0}), "a", "b")],
-        "may fail the Job",
+        "fails its index",
     ),
     "a control plane without pods": (
         ("--remove", "n=a"),

@@ -3,14 +3,19 @@
 import json
 
 from tests.support import objects as o
-from tests.support.migration import OLD, ON_OLD, ec2
+from tests.support.migration import OLD, ON_OLD, ec2, karpenter
 
 ARM = json.dumps({"nodegroup": {"nodegroupName": "arm", "amiType": "AL2023_ARM_64_STANDARD"}})
 
 
 def checked(tolerate, dump, images, *flags):
     workloads = [o.with_pods(o.deployment(name, image=image), "old") for name, image in images.items()]
-    path = dump(ec2("old", **ON_OLD), workloads)
+    path = dump(
+        ec2("old", **ON_OLD),
+        workloads,
+        ec2("fixed") | {"spec": {"unschedulable": True}},
+        o.with_pods(karpenter(), "fixed"),
+    )
     return tolerate("check", "--remove", OLD, "--add", "-", "-f", path, "-o", "json", *flags, stdin=ARM)
 
 
@@ -22,7 +27,7 @@ def test_only_an_image_known_to_lack_the_platform_is_an_error(tolerate, dump, re
         "private": private_registry.push("preflight/private:1", "linux/amd64"),
     }
     result = checked(tolerate, dump, images, "--inspect-images")
-    failing, unverified = (each for each in result.json["findings"] if each["code"] != "no-ready-pod")
+    failing, unverified = (each for each in result.json["findings"] if "architecture" in each["code"])
     assert (result.code, failing["code"], failing["subject"]) == (
         1,
         "image-lacks-architecture",

@@ -199,7 +199,7 @@ ERRORS = {
         [
             with_pods(o.cluster_dns(tolerations=[""], requests={"cpu": 1}, priority=2_000_000_000)[0], "old"),
             DNS[1],
-            o.pod("filler", node_name="kept", requests={"cpu": 16}),
+            with_pods(deployment("filler", requests={"cpu": 16}), "kept"),
         ],
         set(),
     ),
@@ -208,7 +208,7 @@ ERRORS = {
     "a budget allows one": (pool(), [w(2), budget(maxUnavailable="10%")], set()),
     "two budgets": (pool(), [w(2), budget(minAvailable=1), budget("c", minAvailable=1)], {"budget-blocks-drain"}),
     "a budget and no place": (
-        pool(), [w(2, node_selector=ON_OLD), budget(minAvailable=1)], {"budget-blocks-drain", "workload-down"},
+        pool(), [w(2, node_selector=ON_OLD), budget(minAvailable=1)], {"budget-blocks-drain", "workload-degraded"},
     ),
     "a webhook is down already": (pool(), [w(), hooked()], {"webhook-will-block-pods", "workload-down"}),
     "a webhook must admit itself": (pool(), hooked("old"), {"webhook-will-block-pods"}),

@@ -13,7 +13,7 @@ from tolerate.sources.pools import read_pools
 
 CHARTS = ("aws-node", "kube-proxy", "coredns", "ebs-csi", "karpenter", "datadog", "cert-manager", "metrics-server")
 AMD = ("kubernetes.io/arch", "In", "amd64")
-SYSTEM = {"nodegroup": {"nodegroupName": "system", "amiType": "AL2023_x86_64_STANDARD"}}
+SYSTEM = {"nodegroup": {"nodegroupName": "system", "amiType": "AL2023_x86_64_STANDARD", "instanceTypes": ["m5.large"]}}
 SOUND = [node_pool("general", AMD, start_up=["ebs.csi.aws.com/agent-not-ready:NoExecute"]), SYSTEM]
 PINNED, IN_ANY_GROUP = (
     {"nodeSelector": ON_OLD},
@@ -72,6 +72,9 @@ def test_the_faults_named(corpus, tmp_path, pools, edits, webhook, codes):
     (tmp_path / "pools").write_text(json.dumps(pools))
     snapshot = snapshot_of(old_nodes(), webhook, [running(item, edits) for item in corpus(*CHARTS)])
     report = check(snapshot, change_for(snapshot, [], change=Operations((OLD,), read_pools([str(tmp_path / "pools")]))))
-    # Every old node goes at once, so each plan has a moment with no ready pod.
-    assert {finding.code for finding in report.findings if finding.severity != "info"} == codes | {"no-ready-pod"}
+    # Every old node is drained, so each plan loses emptyDirs and has a moment with no ready pod.
+    assert {finding.code for finding in report.findings if finding.severity != "info"} == codes | {
+        "no-ready-pod",
+        "empty-dir-lost",
+    }
     assert bool(report.exit_code()) == bool(codes)

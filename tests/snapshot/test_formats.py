@@ -34,9 +34,17 @@ def test_a_record_of_version_1_opens_with_nothing_lost():
     assert read.added == (record.Added(Toleration("gpu", "Equal", "true", "NoExecute"), had=1),)
 
 
-def test_a_snapshot_of_version_1_opens_with_nothing_lost():
-    lines = saved.saved_lines(read_files([str(SNAPSHOT)]))
-    assert json.loads(b"".join(lines)) == json.loads(SNAPSHOT.read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_snapshot_opens_with_nothing_lost(version):
+    path = FIXTURES / f"snapshot-v{version}.json"
+    assert json.loads(b"".join(saved.saved_lines(read_files([str(path)])))) == json.loads(path.read_text())
+
+
+def test_only_version_2_shows_what_a_drain_loses():
+    old, new = (
+        ask("check", "--drain", "kubernetes.io/hostname", "-f", FIXTURES / f"snapshot-v{n}.json") for n in (1, 2)
+    )
+    assert ("format 1 snapshot" in old.stdout, "empty-dir-lost" in new.stdout) == (True, True)
 
 
 def test_a_snapshot_of_version_1_gives_its_answer():
@@ -62,7 +70,7 @@ def test_it_survives_sorting_and_yaml_and_takes_more_files(tmp_path, dump):
 
 
 @pytest.mark.parametrize(
-    ("version", "words"), [('2,"read":{"new":"shape"}', "format version 2"), ('"one"', "header is damaged")]
+    ("version", "words"), [('3,"read":{"new":"shape"}', "format version 3"), ('"one"', "header is damaged")]
 )
 def test_another_version_is_one_clear_error(tmp_path, version, words):
     (tmp_path / "new.json").write_text(SNAPSHOT.read_text().replace('"version":1', f'"version":{version}', 1))

@@ -25,6 +25,7 @@ AGENT = o.with_pods(o.daemonset("kube-system/agent", tolerations=[o.EVERYTHING])
 CONTROLLERS = {"cronjobs", "deployments", "jobs", "replicasets", "statefulsets"}
 WEBHOOKS = {"mutatingwebhookconfigurations", "validatingwebhookconfigurations"}
 ROLES = {*WEBHOOKS, "apiservices"}
+ADMISSION = {"limitranges", "resourcequotas"}
 OTHER_SERVICE = o.service("other")
 
 
@@ -71,7 +72,8 @@ def lacking(report):
 )
 def test_only_the_kinds_that_could_change_the_answer_are_named(report, command, objects, kinds):
     partial = report(command, NODES, AGENT, objects)
-    assert lacking(partial) - CONTROLLERS == kinds
+    replaced = any(each.get("movesTo") for each in partial.get("workloads", ()))
+    assert lacking(partial) - CONTROLLERS == kinds | (ADMISSION if replaced else set())
     assert "cronjobs" in lacking(partial) and partial["code"] == 3 and "--assume-complete" in partial["unseen"][0]
     assert lacking(report(f"{command} --assume-complete", NODES, AGENT, objects)) == set()
 

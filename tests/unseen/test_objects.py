@@ -159,11 +159,13 @@ def test_the_api_server_adds_no_field_that_was_never_heard_of(cluster, tolerate)
 
 
 def pool(spec=None, **fields):
+    """Auto Mode's, which needs no Karpenter in the cluster."""
     plain = node_pool()
+    plain["spec"]["template"]["spec"]["nodeClassRef"] = {"group": "eks.amazonaws.com"}
     return plain | {"spec": plain["spec"] | (spec or {})} | fields
 
 
-GROUP = {"nodegroupName": "new", "amiType": "AL2023_x86_64_STANDARD"}
+GROUP = {"nodegroupName": "new", "amiType": "AL2023_x86_64_STANDARD", "instanceTypes": ["m5.large"]}
 EKSCTL = {"apiVersion": "eksctl.io/v1alpha5", "kind": "ClusterConfig"}
 
 
@@ -171,8 +173,7 @@ EKSCTL = {"apiVersion": "eksctl.io/v1alpha5", "kind": "ClusterConfig"}
     ("added", "words"),
     [
         (pool({"weight": 1}, status={"conditions": [{"type": "Ready", "status": "True"}]}), None),
-        (pool({"replicas": 0}), "sets spec.replicas"),
-        (pool(status={"conditions": [{"type": "Ready", "status": "False"}]}), "Ready=False"),
+        (pool({"overflow": True}), "sets spec.overflow"),
         (GROUP | {"status": "ACTIVE", "health": {"issues": []}}, None),
         (GROUP | {"status": "DEGRADED"}, "DEGRADED"),
         (GROUP | {"health": {"issues": [{"code": "Ec2SubnetInvalidConfiguration"}]}}, "health.issues"),

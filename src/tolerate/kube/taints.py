@@ -44,6 +44,7 @@ Tolerations = tuple[Toleration, ...]
 NOT_READY = "node.kubernetes.io/not-ready"
 UNREACHABLE = "node.kubernetes.io/unreachable"
 NETWORK_UNAVAILABLE = "node.kubernetes.io/network-unavailable"
+OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 CORDON = Taint("node.kubernetes.io/unschedulable", "", NO_SCHEDULE)
 

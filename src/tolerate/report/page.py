@@ -22,7 +22,7 @@ _MOST_ROWS = 1000
 
 
 def render_page(report: CheckReport | CoverageReport, snapshot: Snapshot, change: NodeChange) -> str:
-    grouping = grouping_for(change, snapshot.nodes)
+    grouping = grouping_for(change)
     if isinstance(report, CheckReport):
         check, heat = report, check_map(report, snapshot, change, grouping)
     else:

@@ -24,19 +24,10 @@ def loses_each_zone(change: NodeChange) -> bool:
     return change.domain in ("zone", *ZONE_LABELS)
 
 
-def grouping_for(change: NodeChange, nodes: Sequence[Node]) -> Grouping:
+def grouping_for(change: NodeChange) -> Grouping:
     if change.losses:
         return Grouping.ZONE if loses_each_zone(change) else Grouping.POOL
-    by_label = any(each.key in ZONE_LABELS for selector in change.loss.selectors for each in selector)
-    return Grouping.ZONE if by_label or _takes_whole_zones(change, nodes) else Grouping.POOL
-
-
-def _takes_whole_zones(change: NodeChange, nodes: Sequence[Node]) -> bool:
-    """A change keeps only the selectors of --lose, so for the other flags the chosen nodes decide."""
-    chosen = change.vacated.union(*change.reach.values())
-    taken = {location_of(node).zone for node in nodes if node.name in chosen}
-    spared = {location_of(node).zone for node in nodes if node.name not in chosen}
-    return bool(taken and spared) and None not in taken and taken.isdisjoint(spared)
+    return Grouping.POOL if change.selector_keys.isdisjoint(ZONE_LABELS) else Grouping.ZONE
 
 
 def columns_of(nodes: Sequence[Node], grouping: Grouping) -> dict[str, str]:

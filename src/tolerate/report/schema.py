@@ -35,6 +35,9 @@ def json_schema(commands: Iterable[str]) -> dict[str, Any]:
             default = field.pop("default", None)
             if name == "version":
                 field["const"] = default
+    if "Taint" in types:
+        # As in Kubernetes, an empty value is left out.
+        types["Taint"]["required"].remove("value")
     # Any finding may be a diagnosis, which has more keys.
     types["Finding"]["properties"] = types.pop("Diagnosis")["properties"]
     return {

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
 from operator import or_
@@ -80,6 +80,11 @@ class Capacity:
 
     def left(self, position: int, resource: str) -> float:
         return self._counted(position).get(resource, _unlisted(resource))
+
+    def copy(self) -> Callable[[int, str], float]:
+        """Like `left`, as things stand now."""
+        free = [dict(self._counted(position)) for position in range(len(self._index.nodes))]
+        return lambda position, resource: free[position].get(resource, _unlisted(resource))
 
     def ladder(self, resource: str) -> Ladder:
         return Ladder(self.left(position, resource) for position in range(len(self._index.nodes)))

@@ -87,10 +87,6 @@ class Scheduler:
     def unbind(self, pod: Pod, position: int) -> None:
         self._journal.append((pod, position, -1))
 
-    def capacity_now(self) -> Capacity:
-        """One that later pods do not change."""
-        return Capacity(self.snapshot, self.index, list(self._journal))
-
     def residents(self, position: int) -> list[Pod]:
         reader, by_node = self._residents
         for pod, at, sign in reader.news():

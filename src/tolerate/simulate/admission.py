@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.admission import LimitRange, PriorityClass
 from tolerate.kube.pods import Pod
+from tolerate.kube.taints import OUT_OF_SERVICE
 from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.admission import CRITICAL_PRIORITIES
@@ -12,6 +13,7 @@ from tolerate.scheduler.limits import limit_violations
 from tolerate.scheduler.pod_security import enforced_level, security_violations
 from tolerate.simulate.impact import NeverReplaced
 
+FREE_ITS_PODS = f"Once the node is surely off, delete it or taint it {OUT_OF_SERVICE}."
 LET_IT_FINISH = "Let it finish first, or start it again afterwards."
 
 

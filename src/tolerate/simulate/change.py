@@ -43,6 +43,8 @@ class NodeChange:
     # The flags that chose the nodes, for the commands that a report suggests; and those that only `check` takes.
     flags: tuple[str, ...] = ()
     check_flags: tuple[str, ...] = ()
+    # The label keys by which the flags chose them.
+    selector_keys: frozenset[str] = frozenset()
     drained: frozenset[str] = frozenset()
     removed: frozenset[str] = frozenset()
     # Those of the removed that their own NodePool replaces.

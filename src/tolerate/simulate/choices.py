@@ -36,7 +36,7 @@ class Choices:
 
 
 class Chance(Choices):
-    """Any that the scheduler could make. With a `victim`, other pods come before it and take the nodes that it needs."""
+    """Any that the scheduler could make. With a `victim`, other pods go first and take the nodes that it needs."""
 
     by_chance = True
 

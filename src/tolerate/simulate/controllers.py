@@ -6,13 +6,14 @@ from collections.abc import Container, Iterable, Iterator
 from tolerate.kube.base import Ref, condition
 from tolerate.kube.controllers import Job, StatefulSet
 from tolerate.kube.pods import Pod
+from tolerate.kube.taints import OUT_OF_SERVICE
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.admission import ordinal
 from tolerate.scheduler.budgets import Covered
-from tolerate.scheduler.jobs import Effect, on_eviction
+from tolerate.scheduler.jobs import Effect, awaits_termination, on_eviction
 from tolerate.scheduler.nodeindex import NodeSet, union
 from tolerate.scheduler.preemption import best_candidates
-from tolerate.simulate.admission import LET_IT_FINISH
+from tolerate.simulate.admission import FREE_ITS_PODS, LET_IT_FINISH
 from tolerate.simulate.choices import Choices
 from tolerate.simulate.impact import NeverReplaced
 from tolerate.simulate.launcher import Launcher
@@ -21,6 +22,10 @@ from tolerate.simulate.setup import Setup
 
 # Replicas that take their turns together: the alike ones of a workload, or all of an ordered StatefulSet's.
 Batch = list[Replica]
+_TERMINATING = NeverReplaced(
+    "its pod stays Terminating, since no kubelet confirms that it stopped, and is not replaced until then",
+    FREE_ITS_PODS,
+)
 
 
 class Controllers:
@@ -35,14 +40,22 @@ class Controllers:
         self._job_failures: Counter[tuple[Ref, Effect]] = Counter()
         self._failed_jobs: set[Ref] = set()
 
-    def evict(self, replica: Replica, after: int = 0, *, terminating: bool = False, by: Ref | None = None) -> None:
+    def evict(self, replica: Replica, after: int = 0, *, by: Ref | None = None) -> None:
         """`by` is the workload that preempts it."""
+        terminating = self._stays_terminating(replica)
         self.strand(replica, after, by=by, terminating=terminating)
         replica.new = self.setup.new_pod(replica.workload, replica.original)
-        if refusal := replica.new.refusal or self._job_refusal(replica, after):
+        waits = terminating and _awaits_end(replica)
+        if refusal := _TERMINATING if waits else replica.new.refusal or self._job_refusal(replica, after):
             replica.impact.never_replaced, replica.new = refusal, None
         else:
             self._enqueue(replica)
+
+    def _stays_terminating(self, replica: Replica) -> bool:
+        """No kubelet confirms that it has stopped, and nobody has said that its node is off."""
+        if replica.position is None or not self.dead >> replica.position & 1:
+            return False
+        return all(taint.key != OUT_OF_SERVICE for taint in self._index.nodes[replica.position].taints)
 
     def strand(self, replica: Replica, after: int = 0, *, terminating: bool = False, by: Ref | None = None) -> None:
         """The pod goes, and nothing replaces it."""
@@ -128,13 +141,19 @@ class Controllers:
             for key, batch in queue.items()
             for part in ([batch] if isinstance(key, Workload) else ([replica] for replica in batch))
         ]
-        return sorted(self.choices.shuffled(parts), key=lambda entry: self.choices.is_last(_new(entry[1][0])))
+        ordered = sorted(self.choices.shuffled(parts), key=lambda entry: self.choices.is_last(_new(entry[1][0])))
+        return sorted(ordered, key=lambda entry: _awaits_end(entry[1][0]))
 
     def _turn(self, replica: Replica) -> tuple[int, ...]:
         """Among equals, assume the worst for system pods."""
         pod, impact = _new(replica), replica.impact
         asked = self._scheduler.capacity.asked(pod)
-        rank = not impact.workload.is_daemon_set, -(pod.spec.priority or 0), impact.role is not None
+        rank = (
+            not impact.workload.is_daemon_set,
+            _awaits_end(replica),
+            -(pod.spec.priority or 0),
+            impact.role is not None,
+        )
         return *rank, -asked.get("cpu", 0), -asked.get("memory", 0)
 
     def _place(self, batch: Batch) -> Batch:
@@ -243,6 +262,12 @@ class Controllers:
                 other.new = None
         advice = f"{LET_IT_FINISH} A podFailurePolicy that ignores DisruptionTarget spares the next Job."
         return NeverReplaced(reason, advice) if reason else None
+
+
+def _awaits_end(replica: Replica) -> bool:
+    """Its controller replaces a pod only once that has stopped, and so after the pods of others."""
+    job = replica.workload.controller_of(replica.original)
+    return replica.workload.ref.kind.startswith("StatefulSet") or (isinstance(job, Job) and awaits_termination(job))
 
 
 def _new(replica: Replica) -> Pod:

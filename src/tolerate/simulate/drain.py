@@ -1,6 +1,6 @@
 """Drains and rolls, step by step, through the eviction API."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
@@ -77,7 +77,7 @@ class Drain:
         self._controllers.cordoned |= nodes
 
     def _empty(self, nodes: list[int]) -> None:
-        controllers, snapshot = self._controllers, self._setup.snapshot
+        controllers, already = self._controllers, len(self.blocked)
         left = [replica for position in nodes for replica in self._drainable(position)]
         if self._choices.varies():
             self._replicas.start()
@@ -89,11 +89,20 @@ class Drain:
                 self.blocked += filter(None, map(self._blocked, held))
                 break
             left = held
-        for name in (self._index.nodes[position].name for position in nodes):
-            for pod in snapshot.pods_on.get(name, ()):
-                deadline = pod.metadata.deletion_timestamp
-                if deadline and snapshot.now - deadline > _OVERDUE and not snapshot.workload_of(pod).is_daemon_set:
-                    self.blocked.append(Blocked(pod, name, Hold.TERMINATING))
+        stopped = {id(each.pod) for each in self.blocked[already:]}
+        self.blocked += (each for at in nodes for each in self._never_gone(at) if id(each.pod) not in stopped)
+
+    def _never_gone(self, position: int) -> Iterator[Blocked]:
+        """The drain waits for each pod to be gone, which takes a kubelet."""
+        snapshot, name = self._setup.snapshot, self._index.nodes[position].name
+        for pod in snapshot.pods_on.get(name, ()):
+            deadline = pod.metadata.deletion_timestamp
+            if snapshot.workload_of(pod).is_daemon_set or pod.mirror:
+                continue
+            if self._controllers.dead >> position & 1 and not pod.finished:
+                yield Blocked(pod, name, Hold.NODE_DOWN)
+            elif deadline and snapshot.now - deadline > _OVERDUE:
+                yield Blocked(pod, name, Hold.TERMINATING)
 
     def _drainable(self, position: int) -> list[Replica]:
         return [
@@ -125,7 +134,7 @@ class Drain:
             healthy = self._replicas.healthy(budgets[0])
             if cause := Refusal.TWO_BUDGETS if budgets[1:] else budgets[0].refusal(healthy, ready=replica.ready):
                 return Blocked(pod, node.name, cause, budgets, healthy)
-        return Blocked(pod, node.name, Hold.NODE_DOWN) if self._controllers.dead >> replica.position & 1 else None
+        return None
 
     def _note_later_blockers(self, nodes: list[int]) -> None:
         """Those that do not follow from the stall, and so would stop the roll again."""

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from functools import cached_property
 
-from tolerate.kube.controllers import Job
 from tolerate.kube.nodes import REGION, ZONE
 from tolerate.kube.taints import NO_EXECUTE, UNREACHABLE, Taint
 from tolerate.platforms.roles import CONTROL_PLANE
 from tolerate.scheduler.admission import with_default_timers
-from tolerate.scheduler.jobs import awaits_termination
 from tolerate.scheduler.matching import evicted_after, selects
 from tolerate.scheduler.nodeindex import NodeSet, positions, union
+from tolerate.simulate.admission import FREE_ITS_PODS
 from tolerate.simulate.change import LOST, Loss
 from tolerate.simulate.controllers import Controllers
 from tolerate.simulate.impact import NeverReplaced
@@ -20,17 +19,12 @@ from tolerate.simulate.setup import Setup
 _EVICTING = (Taint(UNREACHABLE, "", NO_EXECUTE),)
 # kube-controller-manager's defaults.
 _UNHEALTHY_SHARE, _LARGE_ZONE = 0.55, 50
-_OUT_OF_SERVICE = "Once the node is surely off, delete it or taint it node.kubernetes.io/out-of-service."
 _HALTED = NeverReplaced(
-    "with so many of a zone's nodes down, the node controller evicts no pod, so none is replaced", _OUT_OF_SERVICE
+    "with so many of a zone's nodes down, the node controller evicts no pod, so none is replaced", FREE_ITS_PODS
 )
 _NEVER_EVICTED = NeverReplaced(
     "it tolerates an unreachable node for ever, so its pod there is never evicted or replaced",
     "Give its toleration for unreachable nodes a time limit, or name only the taints that it needs.",
-)
-_TERMINATING = NeverReplaced(
-    "its pod stays Terminating, since no kubelet confirms that it stopped, and is not replaced until then",
-    _OUT_OF_SERVICE,
 )
 
 
@@ -56,26 +50,17 @@ class Losses:
             after = evicted_after(with_default_timers(replica.original.spec.tolerations), _EVICTING)
             if workload.is_daemon_set or (workload.is_static and replica.impact.role is not CONTROL_PLANE):
                 replica.impact.retired.append(replica.original)
-            elif workload.is_bare:
-                by_delay[after or 0].append(replica)
-            elif (
-                refusal := _HALTED
-                if halted >> position & 1
-                else _NEVER_EVICTED
-                if after is None
-                else _awaits_end(replica)
-            ):
-                replica.impact.never_replaced = refusal
-                controllers.strand(replica, after or 0, terminating=True)
-                if refusal is not _TERMINATING:
-                    # It was never deleted, so it still counts for spread.
-                    self._setup.scheduler.bind(replica.original, position)
+            elif (after is None or halted >> position & 1) and not workload.is_bare:
+                replica.impact.never_replaced = _NEVER_EVICTED if after is None else _HALTED
+                controllers.strand(replica, after or 0)
+                # It is never deleted, so it still counts for spread and affinity.
+                self._setup.scheduler.bind(replica.original, position)
             else:
                 by_delay[after or 0].append(replica)
         for after, due in sorted(by_delay.items()):
             replicas.start()
             for replica in due:
-                controllers.evict(replica, after, terminating=True)
+                controllers.evict(replica, after)
             controllers.schedule()
 
     def _halted(self, down: NodeSet) -> NodeSet:
@@ -98,9 +83,3 @@ class Losses:
             if "node.kubernetes.io/exclude-disruption" not in node.labels:
                 found[node.labels.get(REGION), node.labels.get(ZONE)] |= self._index.named([node.name])
         return list(found.values())
-
-
-def _awaits_end(replica: Replica) -> NeverReplaced | None:
-    job = replica.workload.controller_of(replica.original)
-    waits = replica.workload.ref.kind.startswith("StatefulSet") or (isinstance(job, Job) and awaits_termination(job))
-    return _TERMINATING if waits else None

@@ -54,7 +54,7 @@ class Offer:
         if is_volume_slot(resource):
             return self.node.types.all if amount > _MOST_VOLUMES else 0
         if ("room", resource) not in self._ladders:
-            self._ladders["room", resource] = Ladder(room.get(resource, 0) for room in self._rooms)
+            self._ladders["room", resource] = Ladder(room.get(resource, 0) for room in self.rooms)
         return self._ladders["room", resource].short_of(amount)
 
     def within(self, left: Amounts) -> NodeSet:
@@ -62,7 +62,7 @@ class Offer:
         types = self.node.types.all
         for resource, amount in left.items():
             if ("capacity", resource) not in self._ladders:
-                capacities = (self.node.offering(at).capacity.get(resource, 0) for at in range(len(self._rooms)))
+                capacities = (self.node.offering(at).capacity.get(resource, 0) for at in range(len(self.rooms)))
                 self._ladders["capacity", resource] = Ladder(capacities)
             types &= self._ladders["capacity", resource].short_of(max(amount, 0) + 1)
         return types
@@ -76,7 +76,8 @@ class Offer:
         return None
 
     @cached_property
-    def _rooms(self) -> list[Amounts]:
+    def rooms(self) -> list[Amounts]:
+        """For each type, less its DaemonSets."""
         placement, types = self._placement, self.node.types
         rooms = [dict(self.node.offering(position).room) for position in positions(types.all)]
         for daemon_set in placement.before.daemon_sets:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,14 +13,14 @@ from tolerate.kube.base import Ref
 from tolerate.kube.errors import InputError
 from tolerate.kube.nodes import ARCH, ZONE, Node
 from tolerate.kube.references import resolve
-from tolerate.kube.selectors import Requirement, parse_selector
+from tolerate.kube.selectors import Requirement, Selector, parse_selector
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.taints import Taint
 from tolerate.kube.wording import count, some
 from tolerate.platforms.catalogue import CAPACITY_LABELS, POOL_LABELS
 from tolerate.platforms.locks import LOCKS, lockable_nodes, platform_of
 from tolerate.platforms.pool_nodes import PoolNode, nodes_of, pools_in
-from tolerate.platforms.pools import Pool
+from tolerate.platforms.pools import NODE_POOL, Pool
 from tolerate.scheduler.matching import selects
 from tolerate.simulate.change import Loss, NodeChange, Roll
 from tolerate.simulate.pool_edits import with_pools
@@ -94,7 +94,10 @@ def change_for(
     given = {"-l": [selector] if selector else [], "--node": names, "--remove": change.remove, "--add": change.files}
     only_check = {"--drain": change.drain, "--roll": change.roll, "--lose": change.lose}
     only_check["--lose-each"] = (change.lose_each,) if change.lose_each else ()
-    return replace(found, reach=reach, scope=tuple(scope), flags=_words(given), check_flags=_words(only_check))
+    texts = (*given["-l"], *change.remove, *change.drain, *change.roll, *change.lose)
+    keys = frozenset(each.key for selector in _selectors(texts) for each in selector)
+    flags, check_flags = _words(given), _words(only_check)
+    return replace(found, reach=reach, scope=tuple(scope), flags=flags, check_flags=check_flags, selector_keys=keys)
 
 
 def with_own_pools(change: NodeChange, snapshot: Snapshot) -> NodeChange:
@@ -103,7 +106,7 @@ def with_own_pools(change: NodeChange, snapshot: Snapshot) -> NodeChange:
     for pool in (each for each in pools_in(snapshot) if each.ref not in given):
         own = {node.name for node in snapshot.nodes if pool.has(node)}
         # To remove all of a pool's nodes by its name is to delete the pool.
-        retired = own and own <= change.removed and any(pool.name in word for word in change.flags if "=" in word)
+        retired = own and own <= change.removed and NODE_POOL in change.selector_keys
         # One whose requirements contradict each other launches nothing.
         with suppress(InputError):
             nodes += [] if retired else nodes_of(msgspec.structs.replace(pool, standby=True), snapshot)
@@ -141,17 +144,21 @@ def _on_nodes(nodes: Sequence[Node], asked: Operations) -> NodeChange:
     losses = _domains(nodes, asked.lose_each) if asked.lose_each else {}
     if losses:
         scope.append(f"Loses each {asked.lose_each} in turn: {some(losses)}.")
-    by_label = tuple(parse_selector(text) for text in asked.lose if "=" in text or " " in text)
     return NodeChange(
         {},
         tuple(scope),
         drained=drained - removed,
         removed=removed,
         roll=Roll(rolled, asked.surge, asked.max_unavailable),
-        loss=Loss(lost, by_label),
+        loss=Loss(lost, _selectors(asked.lose)),
         losses=losses,
         domain=asked.lose_each or "",
     )
+
+
+def _selectors(texts: Iterable[str]) -> tuple[Selector, ...]:
+    """Those that ask for a label's value, and so cannot be names."""
+    return tuple(parse_selector(text) for text in texts if "=" in text or "(" in text)
 
 
 def _named(nodes: Sequence[Node], text: str) -> set[str]:

@@ -70,18 +70,18 @@ class Room:
         if any(each.position is None for each in replicas):
             # With no room to compete for, it is stranded whatever the others do.
             return not (landed or with_room or nodes & (index.elastic | setup.placement.successors))
+        offers = setup.offers.at
+        unlimited = union(1 << at for at in offers if offers[at].pool.on_demand and not offers[at].pool.limits)
+        alone = movers == 1 and not landed & index.elastic & ~unlimited
         keys, self_contained = self._topology(pod)
         if not self_contained or len(keys) > 1:
-            return movers == 1
+            return alone
         if by_like_nodes and not keys:
             return True
         by_host = (n for why, n in setup.scheduler.pod_failures(pod) if why.rule == "host-port" or why.what == HOSTNAME)
         free = with_room & ~union(by_host) & ~setup.placement.successors
         cells = [cell for key in keys for cell in index.domains(key).values() if cell & landed] or [index.all]
-        unlimited = union(
-            1 << at for at, offer in setup.offers.at.items() if offer.pool.on_demand and not offer.pool.limits
-        )
-        return movers == 1 or all(
+        return alone or all(
             cell & landed & unlimited or (cell & free).bit_count() >= movers or self._holds(pod, cell & free) >= weight
             for cell in cells
         )

@@ -47,6 +47,8 @@ class Runner:
     ) -> Run:
         """`loss` comes after the change, and `roll` stands in for its own."""
         setup, change, roll = self.setup, self.setup.change, roll or self.setup.change.roll
+        if self._due or change.moves_nodes or change.added:
+            _ = setup.left_at_start
         with setup.trial():
             controllers = Controllers(setup, choices, unlimited=unlimited)
             drain = Drain(controllers)

@@ -1,7 +1,7 @@
 """What every run of one change starts from, and what they can share."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
@@ -48,7 +48,6 @@ class Setup:
         self.scheduler = self.placement.scheduler
         self.offers = Offers(self.placement)
         self._new_pods: dict[tuple[Workload, bytes, bool], NewPod] = {}
-        self._at_start = self.scheduler.capacity_now()
         self._free: dict[str, list[float]] = {}
         self._ready: dict[Workload, int] = {}
         self._evicted_after: dict[Workload, int | None] = {}
@@ -59,10 +58,15 @@ class Setup:
             self.index.absent = self.placement.successors
             yield
 
+    @cached_property
+    def left_at_start(self) -> Callable[[int, str], float]:
+        """Ask for it before a trial that moves any pod."""
+        return self.scheduler.capacity.copy()
+
     def free(self, resource: str) -> list[float]:
         """What each node has before the change."""
         if resource not in self._free:
-            self._free[resource] = [self._at_start.left(at, resource) for at in range(len(self.index.nodes))]
+            self._free[resource] = [self.left_at_start(at, resource) for at in range(len(self.index.nodes))]
         return self._free[resource]
 
     def new_pod(self, workload: Workload, old: Pod) -> NewPod:

@@ -97,11 +97,12 @@ class Simulation(ClusterState):
     def placement(self) -> Placement:
         """Once the change is done."""
         impacts = [each for each in self.forecast.outlook.run.impacts.values() if each.loses_pods]
-        if not impacts and self.index is self.forecast.setup.index:
-            return self.forecast.setup.placement
-        going = {id(pod) for impact in impacts for pod in impact.displaced}
-        staying = (pod for pod in self._snapshot.pods if pod.active and id(pod) not in going)
-        placement = Placement(self.before, self.change, self.index, self.taints, staying)
+        # After taints alone there is no further run, so the runs' own counts can be carried on with.
+        placement = self.forecast.setup.placement
+        if self.change.moves_nodes or self.change.added:
+            active = (pod for pod in self._snapshot.pods if pod.active)
+            placement = Placement(self.before, self.change, self.index, self.taints, active)
+        placement.scheduler.remove(pod for impact in impacts for pod in impact.displaced)
         for _, pod, node in (each for impact in impacts for each in impact.replacements):
             if node in self.index.position:
                 placement.scheduler.bind(pod, self.index.position[node])

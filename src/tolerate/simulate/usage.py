@@ -87,7 +87,7 @@ def _of_node(setup: Setup, node: Node, moved: Counter[str]) -> Usage:
 
 
 def _of_claim(claim: NodeClaim) -> Usage:
-    allocatable, after_daemon_sets = claim.offering.room, claim.offer._rooms[first_of(claim.types)]
+    allocatable, after_daemon_sets = claim.offering.room, claim.offer.rooms[first_of(claim.types)]
     requested = {name: allocatable[name] - after_daemon_sets[name] + claim.asked.get(name, 0) for name in _RESOURCES}
     return _usage(requested, allocatable if claim.offering.is_known else None)
 

@@ -1,0 +1,88 @@
+"""Replacements from node `a` preempt other pods, or compete with each other for room."""
+
+from tests.support import objects as o
+from tests.support.checked import budget, changed, w
+
+A, B, C = (o.node(name, cpu=4) for name in "abc")
+HIGH = w("a", name="high", cpu=2, priority=100)
+
+
+def preempted(answer):
+    return {each["ref"].split("/")[-1]: each["preempted"] for each in answer.report["workloads"] if each["preempted"]}
+
+
+def test_only_as_many_go_as_are_needed_and_the_lowest_first(check):
+    answer = check("--drain a", A, B, HIGH, w("b", "b", name="low", cpu=1, priority=-1), w("b", "b", cpu=1))
+    assert (preempted(answer), answer.fate("low"), answer.fate("high")) == ({"low": 2}, ("down", 2), ("moves", 0))
+
+
+def test_a_victims_replacement_may_fit_where_the_preemptor_did_not(check):
+    answer = check("--drain a", A, B, C, HIGH, w("b", "b", "b", "b", cpu=1), w("c", name="big", cpu=3, priority=100))
+    assert (preempted(answer), answer.fate()) == ({"w": 2}, ("degraded", 1))
+
+
+def test_a_victim_preempts_in_its_turn(check):
+    lower = w("b", name="middle", cpu=4, priority=50), w("c", name="low", cpu=4)
+    answer = check(
+        "--drain a", A, B, C, w("a", name="high", cpu=2, priority=100, node_selector={o.HOSTNAME: "b"}), lower
+    )
+    assert (preempted(answer), answer.fate("middle"), answer.fate("low")) == (
+        {"middle": 1, "low": 1},
+        ("moves", 0),
+        ("down", 1),
+    )
+
+
+def test_a_budget_is_only_a_preference(check):
+    guarded = w("b", cpu=4, priority=-1), budget(maxUnavailable=0)
+    assert preempted(
+        check("--drain a", A, B, C, HIGH, guarded, w("c", name="other", cpu=4, preemption_policy="Never"))
+    ) == {"other": 1}
+    assert preempted(check("--drain a", A, B, HIGH, guarded)) == {"w": 1}
+
+
+def test_the_latest_to_start_is_the_victim(check):
+    older, newer = (
+        changed(w(node, name=name, cpu=4), status={"startTime": f"2026-01-0{day}T00:00:00Z"})
+        for node, name, day in (("b", "older", 1), ("c", "newer", 2))
+    )
+    answer = check("--drain a", A, B, C, HIGH, older, newer)
+    assert (preempted(answer), "tight-fit" in answer.codes) == ({"newer": 1}, False)
+
+
+def test_a_tie_between_victims_is_said(check):
+    answer = check("--drain a", A, B, C, HIGH, w("b", name="one", cpu=4), w("c", name="two", cpu=4))
+    assert (preempted(answer), answer.finding("tight-fit")["subject"]) == ({"one": 1}, "Deployment/default/two")
+
+
+def test_a_pod_that_never_preempts(check):
+    polite = w("a", cpu=2, priority=100, preemption_policy="Never")
+    assert check("--drain a", A, B, polite, w("b", name="low", cpu=4)).fate() == ("down", 1)
+
+
+def gaps(*free):
+    """Nodes `b` and `c` with this much free, and a replica of both workloads on each, so that no spread decides."""
+    nodes = [o.node(name, cpu=3 + cpu) for name, cpu in zip("bc", free, strict=True)]
+    return A, nodes, w("a", "b", "c", name="large", cpu=2), w("a", "b", "c", name="small", cpu=1)
+
+
+def test_a_small_pod_may_take_the_only_gap_that_a_large_one_needs(check):
+    answer = check("--drain a", gaps(2, 1))
+    assert (answer.fate("large"), answer.finding("tight-fit")["subject"]) == (("moves", 0), "Deployment/default/large")
+    assert answer.verdict.startswith("Tight fit")
+
+
+def test_a_fit_that_no_order_spoils_is_safe(check):
+    assert [check("--drain a", gaps(*free)).verdict[:4] for free in ((3, 0), (2, 2), (3, 1))] == ["Safe"] * 3
+
+
+def test_a_drain_that_may_hang_is_not_said_to_finish(check):
+    """The budget holds the pod on `z` until the one from `a` has a place."""
+    _, nodes, _, small = gaps(2, 1)
+    large = w("a", "b", "c", name="large", cpu=2), w("z", name="tiny", labels={"app": "large"})
+    answer = check("--drain a,z", A, nodes, o.node("z"), large, small, budget(app="large", maxUnavailable=1))
+    assert (answer.drain["finishes"], "may hang" in answer.words) == (None, True)
+
+
+def test_a_taint_has_tight_fits_too(check):
+    assert "tight-fit" in check("t:NoExecute --node a", gaps(2, 1)).codes
