@@ -1,4 +1,4 @@
-"""How often `check` is right about drains, rolls and lost zones, on a real control plane with a real `kubectl drain`."""
+"""How often `check` is right about drains, rolls and lost zones, against a real control plane and `kubectl drain`."""
 
 import os
 import tempfile

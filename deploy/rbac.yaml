@@ -24,12 +24,17 @@ items:
         verbs: [get, list]
       - &webhooks
         apiGroups: [admissionregistration.k8s.io]
-        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+        resources:
+          - mutatingwebhookconfigurations
+          - validatingadmissionpolicies
+          - validatingadmissionpolicybindings
+          - validatingwebhookconfigurations
         verbs: [list]
       - &apiservices {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
       - &endpoints {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
       - &pools {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
       - &classes {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list]}
+      - &autoclasses {apiGroups: [eks.amazonaws.com], resources: [nodeclasses], verbs: [list]}
       - &runtimes {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
       - &budgets {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
       - &bindings {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], verbs: [list]}
@@ -54,6 +59,7 @@ items:
       - *endpoints
       - *pools
       - *classes
+      - *autoclasses
       - *runtimes
       - *budgets
       - *bindings

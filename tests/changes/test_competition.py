@@ -1,7 +1,10 @@
 """Replacements from node `a` preempt other pods, or compete with each other for room."""
 
+import pytest
+
 from tests.support import objects as o
 from tests.support.checked import budget, changed, w
+from tests.support.stories import at
 
 A, B, C = (o.node(name, cpu=4) for name in "abc")
 HIGH = w("a", name="high", cpu=2, priority=100)
@@ -86,3 +89,29 @@ def test_a_drain_that_may_hang_is_not_said_to_finish(check):
 
 def test_a_taint_has_tight_fits_too(check):
     assert "tight-fit" in check("t:NoExecute --node a", gaps(2, 1)).codes
+
+
+def test_a_pending_pod_takes_the_room_that_it_waits_for(check):
+    leaving = changed(w("b", name="old", cpu=4), metadata={"deletionTimestamp": at(0)})
+    answer = check("--drain a", A, B, leaving, w(None, name="waiting", cpu=4, priority=100), w("a", cpu=2))
+    assert answer.fate() == ("down", 1)
+
+
+def test_a_pending_pod_follows_a_replacement_and_preempts(check):
+    on_b = {"node_selector": {o.HOSTNAME: "b"}, "cpu": 3}
+    follower = w(None, name="follower", priority=100, affinity=o.pod_affinity("w"), **on_b)
+    answer = check("--drain a", A, B, w("a", priority=100), w("b", name="batch", **on_b), follower)
+    assert (preempted(answer), answer.fate("batch")) == ({"batch": 1}, ("down", 1))
+
+
+@pytest.mark.parametrize(("grace", "victims"), [(10, {"batch": 1}), (0, {})])
+def test_a_terminating_pod_keeps_its_replacement_out_of_its_zone(check, grace, victims):
+    nodes = [o.node(name, labels={o.ZONE: zone}, cpu=4) for name, zone in (("a", "x"), ("b", "x"), ("c", "y"))]
+    repelling = {"affinity": o.anti_affinity("w", o.ZONE), "termination_grace_period_seconds": grace}
+    answer = check("--drain a", nodes, w("a", cpu=1, priority=100, **repelling), w("c", name="batch", cpu=4))
+    assert preempted(answer) == victims
+
+
+def test_a_preempted_daemon_set_needs_a_priority(check):
+    answer = check("--drain a", A, B, HIGH, w("b", name="agent", kind=o.daemonset, cpu=3))
+    assert "higher priority" in answer.finding("workload-down")["remedy"]["text"]

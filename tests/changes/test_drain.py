@@ -179,3 +179,55 @@ def test_a_job(check, objects, fate):
 def test_wrong_usage(dump, flags, words):
     result = ask("check", *flags.split(), "-f", dump(A, B, w("a")))
     assert (result.code, words in result.stderr) == (2, True)
+
+
+def hook(resource, operation="CREATE", *backends):
+    own = o.webhook("hook", resources=[resource], operations=[operation])
+    return [own, o.service("hook"), w(*backends, name="hook") if backends else []]
+
+
+@pytest.mark.parametrize("rule", [("pods/eviction",), ("*/*",), ("pods", "DELETE")])
+def test_a_dead_webhook_on_evictions_or_deletions_blocks_it(check, rule):
+    answer = check("--drain a", A, B, w("a", "b"), hook(*rule))
+    assert (answer.drain["finishes"], answer.drain["blockers"][0]["by"]) == (
+        False,
+        "ValidatingWebhookConfiguration/hook",
+    )
+
+
+def held_by(finalizer):
+    return changed(w("b", "a"), metadata={"finalizers": [finalizer]})
+
+
+AWAITED = {
+    "a finalizer": (held_by("example.com/hold"), None),
+    "the Job controller's own": (held_by("batch.kubernetes.io/job-tracking"), True),
+    "a webhook that judges evictions": ([w("a", "b"), hook("pods/eviction", "CREATE", "b")], None),
+    "one that is sent everything": ([w("a", "b"), hook("*/*", "CREATE", "b")], True),
+}
+
+
+@pytest.mark.parametrize(("objects", "finishes"), AWAITED.values(), ids=AWAITED)
+def test_it_may_wait_for_another_controller(check, objects, finishes):
+    answer = check("--drain a", A, B, objects)
+    assert (answer.drain["finishes"], "drain-may-wait" in answer.codes) == (finishes, not finishes)
+
+
+def test_a_replacement_lacks_a_label_that_was_put_on_the_pod(check):
+    objects = w("a", "a")
+    for at in (-1, -2):
+        changed(objects, at=at, metadata={"labels": {"app": "w", "role": "primary"}})
+    answer = check("--drain a", A, B, objects, budget(selector={"matchLabels": {"role": "primary"}}, minAvailable=1))
+    assert (answer.drain["finishes"], "a label that the template" in answer.words) == (False, True)
+
+
+def test_under_a_shared_budget_the_order_of_evictions_decides(check):
+    shared = {"labels": {"tier": "t"}}
+    objects = w("a", "a", name="pinned", node_selector={ZONE: "a"}, **shared), w("a", "a", **shared)
+    answer = check("--drain a", A, B, objects, budget(selector={"matchLabels": {"tier": "t"}}, maxUnavailable=2))
+    assert (answer.drain["finishes"], answer["w"]["fewestReady"]) == (None, 0)
+
+
+def test_harm_outside_the_namespace_is_not_safe(check):
+    answer = check("--drain a -n other", A, B, w("a", "b", cpu=3), w("b", name="other/x"))
+    assert "Outside other, the drain breaks Deployment/default/w" in answer.verdict

@@ -3,8 +3,9 @@
 import pytest
 
 from tests.support import objects as o
-from tests.support.checked import w
-from tests.support.migration import karpenter, node_pool
+from tests.support.asking import ask
+from tests.support.checked import Checked, w
+from tests.support.migration import karpenter, node_class, node_pool
 from tolerate.kube.nodes import ARCH, INSTANCE_TYPE
 
 LABELS = {"eks.amazonaws.com/nodegroup": "g", INSTANCE_TYPE: "m5.large", "team": "a"}
@@ -35,9 +36,16 @@ def test_a_node_group(check, edit, objects, outcome):
     assert check("", GROUP, objects, add=edit)["w"]["outcome"] == outcome
 
 
-def test_a_node_group_that_shrinks_is_not_safe(check):
-    answer = check("", GROUP, w("g1", "other"), add=group(scalingConfig={"desiredSize": 1, "maxSize": 3}))
-    assert (answer.code, "desiredSize of 1" in answer.unseen[0]) == (3, True)
+@pytest.mark.parametrize(("size", "code", "outcome"), [(1, 3, "unaffected"), (0, 1, "down")])
+def test_a_node_group_shrinks(check, size, code, outcome):
+    answer = check("", GROUP, w("g1", **ON_TEAM), add=group(scalingConfig={"desiredSize": size, "maxSize": 3}))
+    assert (answer.code, answer["w"]["outcome"], f"desiredSize of {size}" in answer.words) == (code, outcome, True)
+
+
+def test_another_capacity_type_replaces_the_nodes(check):
+    on_demand = {"eks.amazonaws.com/capacityType": "ON_DEMAND"}
+    node = o.node("g1", labels=LABELS | on_demand)
+    assert check("", node, w("g1", node_selector=on_demand), add=group(capacityType="SPOT")).fate() == ("down", 1)
 
 
 AMD = (ARCH, "In", "amd64")
@@ -60,3 +68,43 @@ DRIFTS = {
 def test_a_node_pool(check, present, edit, drifted, outcome):
     entry = check("", MEMBERS, FIXED, present, w("m", "c"), add=edit)["w"]
     assert ([eviction["node"] for eviction in entry["evictions"]], entry["outcome"]) == (drifted, outcome)
+
+
+def with_class(name="p", annotations=None, **spec):
+    built = node_pool(name, AMD, (INSTANCE_TYPE, "In", "m5.large", "c5.large"), node_class="default")
+    built["spec"]["template"]["metadata"]["annotations"] = annotations or {}
+    return [built, node_class(**spec)]
+
+
+CLASS_EDITS = {
+    "nothing changes": (with_class(), "unaffected"),
+    "an annotation": (with_class(annotations={"a": "b"}), "moves"),
+    "the image": (with_class(amiSelectorTerms=[{"alias": "bottlerocket@latest"}]), "moves"),
+    "a reservation leaves too little": (with_class(kubelet={"systemReserved": {"cpu": "1"}}), "down"),
+    "by another pool's file": (with_class("q", role="new"), "moves"),
+}
+
+
+@pytest.mark.parametrize(("edit", "outcome"), CLASS_EDITS.values(), ids=CLASS_EDITS)
+def test_a_node_class(check, edit, outcome):
+    assert check("", MEMBERS, FIXED, with_class(), w("m", cpu=1), add=edit)["w"]["outcome"] == outcome
+
+
+def test_user_data_cannot_be_compared(check):
+    answer = check("", MEMBERS, FIXED, with_class(), w("m"), add=with_class(userData="TOKEN=hunter2"))
+    assert (answer.code, "userData" in answer.words, "hunter2" in answer.words) == (3, True, False)
+
+
+def test_a_snapshot_hides_annotations_and_still_shows_their_change(dump, tmp_path):
+    present = with_class(annotations={"token": "hunter2"})
+    saved = ask("snapshot", "-f", dump(MEMBERS, FIXED, present, w("m")), "--assume-complete").stdout
+    (path := tmp_path / "snapshot.json").write_text(saved)
+    edits = (
+        dump(each, name="pool.json", complete=False) for each in (present, with_class(annotations={"token": "new"}))
+    )
+    answers = [Checked(ask("check", "--add", edit, "-f", path, "-o", "json"))["w"]["outcome"] for edit in edits]
+    assert ("hunter2" in saved, answers) == (False, ["unaffected", "moves"])
+
+
+def test_a_static_node_pool_is_scaled_to_nothing(check):
+    assert check("", MEMBERS, FIXED, w("m"), add=NOW | {"spec": NOW["spec"] | {"replicas": 0}}).fate() == ("down", 1)

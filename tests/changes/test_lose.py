@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.checked import budget, fits_schema, w
+from tests.support.migration import karpenter, node_pool
 from tests.support.objects import ZONE
 
 NODES = [o.node(name, labels={ZONE: name[0]}, cpu=4) for name in ("a1", "a2", "a3", "a4", "b1")]
@@ -82,3 +83,12 @@ def test_capacity_types_have_one_spelling(check):
         ("spot", 2, ["Deployment/default/w"]),
         ("on-demand", 1, []),
     ]
+
+
+def test_a_pool_launches_nothing_once_karpenter_is_lost(check):
+    pinned = o.with_pods(karpenter(node_selector={o.HOSTNAME: "a"}), "a")
+    answer = check("--lose-each node", o.node("a"), o.node("b", cpu=4), node_pool(), pinned, w("a", "b", cpu=3))
+    assert {each["name"]: each["degraded"] for each in answer.report["domains"]} == {
+        "a": ["Deployment/default/w"],
+        "b": [],
+    }

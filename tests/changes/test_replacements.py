@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import objects as o
-from tests.support.checked import budget, changed, w
+from tests.support.checked import budget, changed, unready, w
 from tests.support.objects import HOSTNAME, ZONE
 from tests.support.stories import at
 
@@ -128,3 +128,53 @@ def test_a_timer_that_runs_already_takes_the_other_replica(check):
     )
     answer = check("--drain a", A, tainted, C, w("a", "b", tolerations=[o.toleration("t", 300)]))
     assert [eviction["after"] for eviction in answer["w"]["evictions"]] == [0, 200]
+
+
+def test_a_stateful_set_comes_back_from_the_revision_that_fails(check):
+    objects = changed(unready(w("a", "b", "b", kind=o.statefulset)), at=0, status={"updateRevision": "new"})
+    for position, revision in enumerate(("old", "old", "new"), 1):
+        changed(objects, at=position, metadata={"labels": {"app": "w", "controller-revision-hash": revision}})
+    answer = check("--drain a", A, B, objects)
+    assert (answer.fate(), "the revision of w-2" in answer.words) == (("degraded", 1), True)
+
+
+NOT_REPLACED = {
+    "its controller is being deleted": changed(w("a", kind=o.statefulset), at=0, metadata={"deletionTimestamp": at(0)}),
+    "its RuntimeClass is gone": w("a", runtime_class_name="gone"),
+    "its StorageClass is gone": [storage_class(), ephemeral("a", storageClassName="gone")],
+    "a Job's work queue is empty": changed(w("a", kind=o.job, spec={"parallelism": 2}), at=0, status={"succeeded": 1}),
+}
+
+
+@pytest.mark.parametrize("objects", NOT_REPLACED.values(), ids=NOT_REPLACED)
+def test_no_replacement_comes(check, objects):
+    assert check("--drain a", A, B, objects).fate() == ("down", 1)
+
+
+@pytest.mark.parametrize(
+    ("made", "action", "resource", "outcome"),
+    [
+        (2, "Deny", "pods", "unknown"),
+        (0, "Deny", "pods", "moves"),
+        (2, "Warn", "pods", "moves"),
+        (2, "Deny", "secrets", "moves"),
+    ],
+)
+def test_a_policy_that_is_newer_than_the_pod_may_refuse_its_replacement(check, made, action, resource, outcome):
+    rules = {"resourceRules": [{"apiGroups": [""], "operations": ["CREATE"], "resources": [resource]}]}
+    specs = {"": {"matchConstraints": rules}, "Binding": {"policyName": "p", "validationActions": [action]}}
+    policy = [
+        o.manifest(
+            "admissionregistration.k8s.io/v1", f"ValidatingAdmissionPolicy{part}", "p", namespaced=False, spec=spec
+        )
+        for part, spec in specs.items()
+    ]
+    changed(policy, metadata={"creationTimestamp": f"202{made}-01-01T00:00:00Z"})
+    objects = changed(w("a"), metadata={"creationTimestamp": "2021-01-01T00:00:00Z"})
+    assert check("--drain a", A, B, objects, policy).fate() == (outcome, 0)
+
+
+def test_the_remedy_names_min_domains(check):
+    spread = o.spread("w", ZONE, min_domains=3, node_taints_policy="Honor")
+    answer = check("--drain a", A, B, C, w("a", "b", "c", topology_spread_constraints=[spread]))
+    assert answer.finding("workload-degraded")["remedy"]["text"].endswith("or lower its minDomains of 3.")

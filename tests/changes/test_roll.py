@@ -3,8 +3,10 @@
 import pytest
 
 from tests.support import objects as o
-from tests.support.checked import budget, changed, w
+from tests.support.checked import budget, changed, unready, w
+from tests.support.migration import karpenter, node_pool
 from tests.support.objects import HOSTNAME
+from tolerate.kube.nodes import INSTANCE_TYPE
 
 EKS, KARPENTER = "eks.amazonaws.com/nodegroup", "karpenter.sh/nodepool"
 FULL = [w("a", "a", "b", "b", cpu=2), budget(maxUnavailable=1)]
@@ -80,3 +82,51 @@ def test_karpenter_waits_for_an_annotated_pod(check):
 def test_a_local_volume_goes_with_its_node(check):
     objects = w("a", kind=o.statefulset, claims=["d"]), o.pvc("d", "v"), o.pv("v", {HOSTNAME: "a"})
     assert check("--roll a", nodes(), objects).fate() == ("down", 1)
+
+
+def test_a_budget_counts_the_daemon_set_pods_of_new_nodes(check):
+    agent = w("a", "b", name="agent", kind=o.daemonset)
+    answer = check("--roll pool=old", nodes(), w("b", "b"), agent, budget(selector={}, minAvailable=3))
+    assert answer.drain["finishes"] is True
+
+
+def test_new_nodes_get_the_daemon_set_revision_that_fails(check):
+    agent = changed(unready(w("a", "b", kind=o.daemonset)), at=0, status={"updatedNumberScheduled": 1})
+    for position, generation in ((1, "9"), (2, "10")):
+        labels = {"app": "w", "controller-revision-hash": generation, "pod-template-generation": generation}
+        changed(agent, at=position, metadata={"labels": labels})
+    assert check("--roll pool=old", nodes(), agent).fate() == ("down", 1)
+
+
+def test_a_surge_pod_that_starts_takes_an_old_pods_place(check):
+    objects = changed(w("a", "b", None, affinity=o.anti_affinity("w")), at=0, spec={"replicas": 2})
+    assert check("--roll a", nodes(), objects)["w"]["fewestReady"] == 1
+
+
+def test_new_nodes_have_the_taint_that_their_group_gains(check):
+    edit = {"nodegroup": {"nodegroupName": "old", "taints": [{"key": "t", "effect": "NO_SCHEDULE"}]}}
+    assert check(f"--roll {EKS}=old", nodes(EKS), FULL, add=edit).drain["finishes"] is False
+
+
+def test_a_label_that_only_some_nodes_of_a_group_have_is_lost(check):
+    labelled = changed(nodes(EKS), metadata={"labels": {EKS: "old", "db": "1"}})
+    assert "label-lost-in-roll" in check(f"--roll {EKS}=old", labelled, w("b", node_selector={"db": "1"})).codes
+
+
+OWN = node_pool("old", (INSTANCE_TYPE, "In", "m5.2xlarge"))
+LAUNCHER = o.with_pods(karpenter(tolerations=[""]), "fixed")
+NODE_POOLS = {
+    "it launches a like node": ([OWN, LAUNCHER], []),
+    "Karpenter does not run": ([OWN], ["karpenter-missing"]),
+    "it is not Ready": (
+        [OWN | {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}, LAUNCHER], ["pool-launches-nothing"],
+    ),
+    "it is at its limit": ([OWN | {"spec": OWN["spec"] | {"limits": {"cpu": 8}}}, LAUNCHER], ["pool-too-small"]),
+    "its template has a taint now": ([node_pool("old", taints=["t:NoSchedule"]), LAUNCHER], ["roll-stalls"]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("objects", "codes"), NODE_POOLS.values(), ids=NODE_POOLS)
+def test_a_node_pool_makes_the_new_nodes(check, objects, codes):
+    answer = check(f"--roll {KARPENTER}=old", nodes(KARPENTER), o.node("fixed", taints=["f:NoSchedule"]), FULL, objects)
+    assert (answer.verdict.startswith("Safe"), set(codes) - set(answer.codes)) == (not codes, set())

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from tolerate.kube.base import Ref
 from tolerate.kube.errors import InputError
+from tolerate.kube.kinds import BUILT_IN_KINDS
 from tolerate.kube.references import parse_ref, resolve
 from tolerate.kube.selectors import Requirement, parse_selector, spell
 from tolerate.kube.taints import EFFECTS, Taint
-from tolerate.platforms.kinds import KINDS
 from tolerate.platforms.locks import argument, parse_taint
 from tolerate.scheduler.resources import thousandths
 
@@ -87,7 +87,7 @@ def test_a_bare_number_is_the_same_quantity(milli):
 
 
 @seeded
-@given(st.sampled_from([*KINDS.values()]), domains, domains)
+@given(st.sampled_from(BUILT_IN_KINDS), domains, domains)
 def test_a_reference_reads_back_in_each_spelling(kind, namespace, name):
     ref = Ref(kind.__name__, namespace if kind.NAMESPACED else "", name)
     assert resolve(parse_ref(str(ref)), [ref._replace(name=f"{name}x"), ref]) == ref

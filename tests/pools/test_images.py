@@ -4,8 +4,10 @@ import json
 
 from tests.support import objects as o
 from tests.support.migration import OLD, ON_OLD, ec2, karpenter
+from tolerate.kube.nodes import ARCH
 
-ARM = json.dumps({"nodegroup": {"nodegroupName": "arm", "amiType": "AL2023_ARM_64_STANDARD"}})
+GROUP = {"nodegroupName": "arm", "amiType": "AL2023_ARM_64_STANDARD", "instanceTypes": ["m6g.large"]}
+ARM = json.dumps({"nodegroup": GROUP})
 
 
 def checked(tolerate, dump, images, *flags):
@@ -13,8 +15,8 @@ def checked(tolerate, dump, images, *flags):
     path = dump(
         ec2("old", **ON_OLD),
         workloads,
-        ec2("fixed") | {"spec": {"unschedulable": True}},
-        o.with_pods(karpenter(), "fixed"),
+        ec2("fixed") | {"spec": {"taints": [o.taint("CriticalAddonsOnly:NoSchedule")]}},
+        o.with_pods(karpenter(tolerations=["CriticalAddonsOnly"], node_selector={ARCH: "amd64"}), "fixed"),
     )
     return tolerate("check", "--remove", OLD, "--add", "-", "-f", path, "-o", "json", *flags, stdin=ARM)
 

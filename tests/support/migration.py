@@ -22,15 +22,20 @@ def old_nodes():
     return [ec2("old-1", **ON_OLD), ec2("old-2", "us-east-1b", **ON_OLD)]
 
 
-def node_pool(name="general", *requirements, labels=None, taints=(), start_up=(), version="v1"):
+def node_pool(name="general", *requirements, labels=None, taints=(), start_up=(), version="v1", node_class=None):
     """A requirement is (key, operator, *values)."""
     spec = {
         "requirements": [{"key": key, "operator": op, "values": values} for key, op, *values in requirements],
         "taints": [*map(o.taint, taints)],
         "startupTaints": [*map(o.taint, start_up)],
     }
+    spec |= {"nodeClassRef": {"name": node_class}} if node_class else {}
     template = {"metadata": {"labels": labels or {}}, "spec": spec}
     return o.manifest(f"karpenter.sh/{version}", "NodePool", name, namespaced=False, spec={"template": template})
+
+
+def node_class(name="default", status=None, **spec):
+    return o.manifest("karpenter.k8s.aws/v1", "EC2NodeClass", name, namespaced=False, spec=spec, status=status)
 
 
 def karpenter(**fields):

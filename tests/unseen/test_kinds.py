@@ -13,6 +13,7 @@ from tests.support.asking import ask
 from tests.support.random_clusters import random_cluster
 from tolerate.api.check import check
 from tolerate.checks.registry import On, kinds_read
+from tolerate.kube.kinds import BUILT_IN_KINDS
 from tolerate.platforms.locks import parse_taint
 from tolerate.simulate.request import Operations, change_for
 from tolerate.sources.files import read_files
@@ -25,7 +26,8 @@ AGENT = o.with_pods(o.daemonset("kube-system/agent", tolerations=[o.EVERYTHING])
 CONTROLLERS = {"cronjobs", "deployments", "jobs", "replicasets", "statefulsets"}
 WEBHOOKS = {"mutatingwebhookconfigurations", "validatingwebhookconfigurations"}
 ROLES = {*WEBHOOKS, "apiservices"}
-ADMISSION = {"limitranges", "resourcequotas"}
+POLICIES = {"validatingadmissionpolicies", "validatingadmissionpolicybindings"}
+ADMISSION = {"limitranges", "namespaces", "resourcequotas", *POLICIES}
 OTHER_SERVICE = o.service("other")
 
 
@@ -109,7 +111,7 @@ def test_a_snapshot_records_what_was_read(dump, tmp_path, flags, code):
 
 def test_the_dump_command_and_the_readers_role_have_every_kind_that_a_check_reads():
     assert set(kinds_read(On.ALWAYS)) <= set(ALL_KINDS)
-    assert set(DUMP_COMMAND.split()[2].split(",")) == {kind.PLURAL for kind in ALL_KINDS if not kind.OPTIONAL}
+    assert set(DUMP_COMMAND.split()[2].split(",")) == {kind.PLURAL for kind in BUILT_IN_KINDS}
     assert DUMP_COMMAND in (ROOT / "docs/input.md").read_text()
     rules = yaml.safe_load((ROOT / "deploy/rbac.yaml").read_text())["items"][0]["rules"]
     listed = {(*rule["apiGroups"], name) for rule in rules if "list" in rule["verbs"] for name in rule["resources"]}

@@ -87,7 +87,8 @@ def _verdict(after: Simulation, impacts: list[WorkloadImpact], findings: tuple[F
         return f"System workloads survive {title}, but it would evict {count(exposed, 'application')}."
     if warnings := sum(finding.severity == "warning" for finding in findings):
         return f"System workloads survive {title}, with {count(warnings, 'warning')}.{tail}"
-    return f"Safe: every workload survives {title}.{tail}"
+    scope = f" in {after.namespace}" if after.namespace else ""
+    return f"Safe: every workload{scope} survives {title}.{tail}"
 
 
 def _audit_verdict(after: Simulation, findings: tuple[Finding, ...]) -> str:

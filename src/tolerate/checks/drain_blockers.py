@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from tolerate.checks.drained_pods import awaited_by_others
 from tolerate.checks.registry import On, check
 from tolerate.kube.base import DO_NOT_DISRUPT, Ref
 from tolerate.kube.controllers import PodDisruptionBudget
@@ -16,7 +17,7 @@ from tolerate.results.findings import Action, Finding, Remedy
 from tolerate.results.impacts import Blocker, DrainResult
 from tolerate.scheduler.budgets import Refusal, lacking_scale
 from tolerate.simulate.change import Roll
-from tolerate.simulate.drain import Blocked, Hold
+from tolerate.simulate.drain import Blocked, Hold, refusing_hook
 from tolerate.simulate.simulation import Simulation
 
 
@@ -39,6 +40,7 @@ def drain_result(after: Simulation) -> DrainResult | None:
     certain = any(each.cause is not Refusal.NOT_OBSERVED for each in outlook.run.blocked)
     budgeted = (each for each in outlook.run.impacts.values() if after.before.budgets_of(each.workload))
     unknown = not snapshot.saw(PodDisruptionBudget) or not snapshot.saw(Pod) or any(each.doubts for each in budgeted)
+    unknown |= bool(awaited_by_others(after))
     undecided = outlook.may_finish if certain else bool(blockers or outlook.may_block or unknown)
     wave = outlook.run.stalled_wave
     surge = after.forecast.least_surge if wave else None
@@ -109,6 +111,11 @@ def obstacle(after: Simulation, blocked: Blocked) -> Obstacle:
             return Obstacle(
                 pod.ref, reason, "Check its finalizers, or drain with --skip-wait-for-delete-timeout.", "review"
             )
+        case Hold.WEBHOOK:
+            hook = refusing_hook(after.before, pod)
+            assert hook
+            reason = f"its webhook {hook.webhook.name} is down, and fails the eviction or deletion of pods"
+            return Obstacle(hook.configuration.ref, reason, "Get that webhook answering first.", "review")
         case Refusal.TWO_BUDGETS:
             reason = f"{budgets[0].ref} covers the same pods, and a pod under two budgets cannot be evicted"
             return Obstacle(budgets[1].ref, reason, "Delete one of the two, or narrow its selector.")
@@ -133,6 +140,10 @@ def _allows_none(after: Simulation, blocked: Blocked) -> Obstacle:
         cure = "Give the replacements a place first. Loosening the budget would only let the outage happen."
         reason = f"{needs}, and has none to spare while a pod of {some(stranded)} has no replacement"
         return Obstacle(ref, reason, cure, "add-nodes")
+    workload = after.before.snapshot.workload_of(blocked.pod)
+    if healthy < covered.healthy and covered not in after.forecast.setup.new_pod(workload, blocked.pod).budgets:
+        reason = f"{needs}, and counts no replacement: it selects a label that the template of {workload.ref} lacks"
+        return Obstacle(ref, reason, "Select the template's labels, or label each replacement as it comes.")
     if not blocked.pod.ready:
         cure = "Repair the pod, or give the budget unhealthyPodEvictionPolicy: AlwaysAllow."
         return Obstacle(ref, f"{needs} and has {healthy}, so it holds even a pod that is not ready", cure)

@@ -1,5 +1,6 @@
 """What a drain that finishes still costs: data, time, and pods that asked to be left alone."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from tolerate.checks.registry import On, check
@@ -11,9 +12,12 @@ from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import Provides, upgrade_of
 from tolerate.platforms.karpenter import forbids_disruption
-from tolerate.platforms.pools import LAUNCHER
+from tolerate.platforms.pools import LAUNCHER, pool_name
 from tolerate.results.findings import Finding, Remedy
+from tolerate.simulate.pool_edits import is_users_label
 from tolerate.simulate.simulation import Simulation
+
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 
 
 @per_state
@@ -76,6 +80,33 @@ def annotated_pods(after: Simulation) -> Iterator[Finding]:
         )
 
 
+@per_state
+def awaited_by_others(after: Simulation) -> dict[str, str]:
+    """For each workload, what else has to agree before its pod is gone."""
+    found = {}
+    for workload, pod, _ in _drained(after):
+        if finalizers := [name for name in pod.metadata.finalizers if name != _JOB_TRACKING]:
+            found[str(workload.ref)] = f"something removes its finalizer {finalizers[0]}"
+        for hook in after.before.services.called_for(pod, "CREATE", "eviction"):
+            # A policy engine is sent everything, and one that asks for evictions alone is there to refuse some.
+            judges = any(rule.resources == ("pods/eviction",) for rule in hook.webhook.rules)
+            if judges and not after.before.services.is_down(hook.service):
+                found[str(workload.ref)] = f"the webhook {hook.webhook.name} allows its eviction"
+    return found
+
+
+@check("drain-may-wait", on=On.NODES, rank=30)
+def awaited_pods(after: Simulation) -> Iterator[Finding]:
+    for ref, condition in sorted(awaited_by_others(after).items()):
+        yield Finding(
+            code="drain-may-wait",
+            severity="warning",
+            subject=ref,
+            message=f"The drain waits until {condition}. Whether that happens cannot be read.",
+            remedy=Remedy("review", ref, "Check that the controller which does so runs, and when it agrees."),
+        )
+
+
 @check("drain-outlasts-timeout", on=On.NODES, rank=33)
 def slow_to_stop(after: Simulation) -> Iterator[Finding]:
     def is_slow(pod: Pod, node: Node) -> object:
@@ -105,4 +136,29 @@ def returning_pods(after: Simulation) -> Iterator[Finding]:
             message="It tolerates the cordon, so a replacement can land on a drained node and go with it, unevicted.",
             evidence=(f"has {count(len(impact.evictions), 'pod')} on {some(sorted(nodes))}",),
             remedy=Remedy("narrow-toleration", ref, "Tolerate only the taints that it needs, and name no node."),
+        )
+
+
+@check("label-lost-in-roll", on=On.NODES, rank=29)
+def labels_set_by_hand(after: Simulation) -> Iterator[Finding]:
+    """A managed group gives its labels to all of its nodes, so one that only some have is not the group's."""
+    groups = defaultdict(list)
+    for node in after.before.index.nodes if after.change.roll.nodes else ():
+        groups[pool_name(node) if upgrade_of(node.labels) else None].append(node.labels.keys())
+    succeeded = after.change.roll.nodes - after.change.unlike
+    shared = {name: set.intersection(*map(set, keys)) for name, keys in groups.items() if name}
+
+    def lost(pod: Pod, node: Node) -> list[str]:
+        kept = shared.get(pool_name(node) or "") if node.name in succeeded else None
+        wanted = (each.key for each in pod.spec.node_requirements if each.operator in ("In", "Exists"))
+        return [key for key in wanted if kept and key in node.labels and key not in kept and is_users_label(key)]
+
+    for ref, pod, node in _having(after, lost):
+        key = lost(pod, node)[0]
+        yield Finding(
+            code="label-lost-in-roll",
+            severity="warning",
+            subject=ref,
+            message=f"It selects {key}, which only some nodes of {pool_name(node)} have. A new node will lack it.",
+            remedy=Remedy("label-nodes", ref, "Give the group that label, or label each new node before a drain."),
         )

@@ -18,6 +18,7 @@ from tolerate.results.findings import Finding, Remedy, Severity
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import first_match
 from tolerate.simulate.impact import WorkloadImpact
+from tolerate.simulate.kept_off import is_switched_off
 from tolerate.simulate.replacements import spell_reasons
 from tolerate.simulate.request import change_for
 from tolerate.simulate.simulation import Simulation, simulate
@@ -80,8 +81,7 @@ class ImpactFindings:
         elif outcome == "fragile" and (not impact.lost_nodes or impact.lost_nodes & ~self._after.index.elastic):
             which = "a pod that restarts" if impact.workload.pods else "its next pod"
             message = f"Nothing is evicted, but {which} has no place."
-            controller = impact.workload.controller
-            severity = "warning" if controller and not controller.spec.replicas else severity
+            severity = "warning" if is_switched_off(impact.workload) else severity
             yield self._finding(impact, message + self._then(impact), code="workload-fragile", severity=severity)
         elif outcome == "moves" and system:
             yield self._moves(impact)

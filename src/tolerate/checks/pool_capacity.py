@@ -7,10 +7,12 @@ from tolerate.checks.registry import On, check
 from tolerate.cluster.state import per_state
 from tolerate.kube.nodes import ZONE
 from tolerate.kube.wording import count, some
+from tolerate.platforms.node_classes import fault_of
 from tolerate.platforms.pools import Pool
 from tolerate.results.findings import Finding, Remedy
 from tolerate.results.impacts import PoolResult
-from tolerate.scheduler.resources import ONE
+from tolerate.scheduler.nodeindex import first_of
+from tolerate.scheduler.resources import ONE, requests
 from tolerate.simulate.launcher import NodeClaim
 from tolerate.simulate.simulation import Simulation
 
@@ -52,7 +54,9 @@ def pool_sizes(after: Simulation) -> Iterator[Finding]:
         needs = f"It needs {_spell_nodes(result)}" if result and result.nodes_needed else "It is needed"
         if pool.on_demand and (claims := _claims(after)[pool.ref]) and claims[0].offering.is_known:
             needs += f", or others with {sum(claim.offering.capacity.get('cpu', 0) for claim in claims) // ONE:,} CPUs"
-        if pool.ref in launcher.at_limit:
+        # Karpenter launches a node's replacement first, and leaves a node that it can launch none for.
+        replaced = filter(None, map(after.before.node, after.change.unlike | after.change.drifted))
+        if pool.ref in launcher.at_limit or (pool.ref in launcher.was_full and any(map(pool.has, replaced))):
             grows = pool.max_size and (size := offers.size(pool)) and size.nodes < pool.max_size.nodes
             advice = " A node group grows to its maximum only through an autoscaler." if grows else ""
             yield Finding(
@@ -62,12 +66,12 @@ def pool_sizes(after: Simulation) -> Iterator[Finding]:
                 message=f"{needs}; {offers.spell_limits(pool)}{_has_already(after, pool)}.",
                 remedy=Remedy("change-pool", pool.ref, f"Raise that first, or give the pods another pool.{advice}"),
             )
-        elif pool.fault and (pool.ref in launcher.asked or not pool.standby):
+        elif (fault := fault_of(pool, after.before.snapshot)) and (pool.ref in launcher.asked or not pool.standby):
             yield Finding(
                 code="pool-launches-nothing",
                 severity="error" if pool.ref in launcher.asked and after.change.moves_nodes else "warning",
                 subject=pool.ref,
-                message=f"It {pool.fault}, so it launches no node.",
+                message=f"It {fault}, so it launches no node.",
                 remedy=Remedy("change-pool", pool.ref, "Read its conditions, and those of its node class."),
             )
         elif result and result.nodes_needed:
@@ -75,6 +79,29 @@ def pool_sizes(after: Simulation) -> Iterator[Finding]:
             remedy = Remedy("none", pool.ref, "The cloud must have that capacity, and the subnets the addresses.")
             message = f"{needs}{limit}."
             yield Finding(code="pool-launches-nodes", severity="info", subject=pool.ref, message=message, remedy=remedy)
+
+
+@check("pool-too-small", on=On.NODES, rank=10)
+def overfull_types(after: Simulation) -> Iterator[Finding]:
+    """A node group launches any of its types, and Karpenter one that is large enough if it has one."""
+    offers = {each.pool.ref: each for each in after.forecast.setup.offers.at.values() if not each.pool.standby}
+    for ref, offer in offers.items():
+        if offer.overfull == offer.node.types.all or (offer.overfull and not offer.pool.is_node_pool):
+            position = first_of(offer.overfull)
+            short = [name for name, amount in offer.rooms[position].items() if amount < 0]
+            largest = max(
+                offer.daemon_pods,
+                key=lambda each: requests(offer.daemon_pods[each].spec).get(short[0], 0),
+                default=None,
+            )
+            yield Finding(
+                code="pool-too-small",
+                severity="error",
+                subject=ref,
+                message=f"A {offer.node.offering(position).name} has too little {some(short)} for its DaemonSets.",
+                evidence=(f"{largest.ref} asks for the most",) if largest else (),
+                remedy=Remedy("change-pool", ref, "Give it larger instance types, or lower those requests."),
+            )
 
 
 def _spell_nodes(result: PoolResult) -> str:

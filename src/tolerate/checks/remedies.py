@@ -23,6 +23,7 @@ from tolerate.results.findings import Action, Remedy
 from tolerate.scheduler.matching import first_match
 from tolerate.scheduler.resources import requests
 from tolerate.scheduler.scheduler import Rule
+from tolerate.scheduler.topology import hard_spread
 from tolerate.scheduler.volumes import claimed_volumes, spell_place
 from tolerate.simulate.change import NodeChange
 from tolerate.simulate.impact import WorkloadImpact
@@ -146,9 +147,16 @@ def _for_nodes(after: Simulation, impact: WorkloadImpact, ref: str) -> Remedy:
         return Remedy(
             "change-selector", ref, "Widen its node selector or affinity, or keep the labels that it asks for."
         )
+    if workload.is_daemon_set:
+        return Remedy("review", ref, "Give it a higher priority than the pods that preempt it, or give those room.")
     # The rule that binds is the one on the nodes that come nearest. A new pool matters more than the nodes that stay.
     ranked = sorted(impact.failures.items(), key=lambda item: bool(item[1] & after.index.elastic))[::-1]
     for failure, _ in ranked if impact.unplaced else ():
+        spreads = hard_spread(impact.unplaced) if impact.unplaced and failure.rule == "spread" else []
+        for each in (each for each in spreads if each.topology_key == failure.what):
+            if each.min_domains > 1 or each.node_taints_policy == "Honor":
+                least = f", or lower its minDomains of {each.min_domains}" if each.min_domains > 1 else ""
+                return Remedy("add-nodes", ref, f"Give it room on nodes with each value of {failure.what}{least}.")
         if failure.rule in ADVICE.stranded:
             action, text = ADVICE.stranded[failure.rule]
             return Remedy(action, ref, text.format(failure.what) + _where_volumes_are(after, impact))

@@ -9,7 +9,7 @@ from tolerate.kube.admission import LimitRange, PriorityClass, ResourceQuota
 from tolerate.kube.base import Object
 from tolerate.kube.controllers import CONTROLLERS, DaemonSet, PodDisruptionBudget
 from tolerate.kube.events import Event
-from tolerate.kube.kinds import ADMISSION_KINDS, IMPACT_KINDS, ROLE_KINDS, Kinds
+from tolerate.kube.kinds import ADMISSION_KINDS, IMPACT_KINDS, POLICY_KINDS, ROLE_KINDS, Kinds
 from tolerate.kube.nodes import Namespace, Node, RuntimeClass
 from tolerate.kube.pods import Pod
 from tolerate.kube.rbac import ClusterRoleBinding
@@ -20,6 +20,7 @@ from tolerate.kube.taints import NO_SCHEDULE, PREFER_NO_SCHEDULE
 from tolerate.kube.wording import some, when
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.kinds import NODE_CLASS_KINDS, POOL_KINDS
+from tolerate.platforms.node_classes import class_kind
 from tolerate.platforms.pools import NODE_POOL
 from tolerate.results.findings import Finding, Remedy
 from tolerate.scheduler.admission import CRITICAL_PRIORITIES, with_default_timers
@@ -142,6 +143,8 @@ def _could_matter(after: Simulation) -> dict[type[Object], bool]:
     for spec in (each.workload.template.spec for each in impacts if placed):
         scopes += filter(None, (term.namespace_selector for term in spec.pod_affinity + spec.pod_anti_affinity))
     specs = [spec for w in placed for spec in (w.template.spec, *(pod.spec for pod in w.pods))]
+    admission = _admission_matters(after)
+    classes = {class_kind(pool) for pool in change.pools if pool.standby and not pool.node_class.is_read}
     return {
         **dict.fromkeys(CONTROLLERS, closes_nodes),
         **dict.fromkeys((Pod, DaemonSet), closes_nodes or change.moves_nodes),
@@ -149,13 +152,15 @@ def _could_matter(after: Simulation) -> dict[type[Object], bool]:
         **dict.fromkeys((PersistentVolumeClaim, PersistentVolume, CSINode), any(spec.claims for spec in specs)),
         Service: hides_role or any(hook.service for hook in hooks),
         APIService: hides_role,
-        Namespace: any(rule.key != NAMESPACE_LABEL for scope in scopes for rule in scope.requirements),
+        # Its labels set the level of Pod Security.
+        Namespace: admission[LimitRange]
+        or any(r.key != NAMESPACE_LABEL for scope in scopes for r in scope.requirements),
         RuntimeClass: any(spec.runtime_class_name for spec in specs),
         PodDisruptionBudget: any(each.preempted for each in impacts)
         or any(pod.spec.node_name in change.cordoned for each in impacts for pod, _ in each.evictions),
-        **_admission_matters(after),
+        **admission,
         **dict.fromkeys(POOL_KINDS, _pools_matter(after)),
-        **dict.fromkeys(NODE_CLASS_KINDS, any(pool.standby and pool.unread_class for pool in change.pools)),
+        **{kind: kind in classes for kind in NODE_CLASS_KINDS},
     }
 
 
@@ -167,7 +172,8 @@ def _admission_matters(after: Simulation) -> dict[type[Object], bool]:
     )
     classes = {pod.spec.priority_class_name for pod in pods} - {"", *CRITICAL_PRIORITIES}
     unbound = any(any(unbound_claims(snapshot, pod)) for pod in pods)
-    return {ResourceQuota: bool(pods), LimitRange: bool(pods), PriorityClass: bool(classes), StorageClass: unbound}
+    always: Kinds = (ResourceQuota, LimitRange, *POLICY_KINDS)
+    return dict.fromkeys(always, bool(pods)) | {PriorityClass: bool(classes), StorageClass: unbound}
 
 
 def _pools_matter(after: Simulation) -> bool:

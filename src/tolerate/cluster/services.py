@@ -1,10 +1,12 @@
-"""Which workloads stand behind a Service, and which webhooks stand in the way of a pod."""
+"""Which workloads stand behind a Service, and which webhooks and policies stand in the way of a pod."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from tolerate.kube.admission import MatchResources, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding
+from tolerate.kube.base import Labels
 from tolerate.kube.pods import Pod, PodSpec
 from tolerate.kube.services import (
     EndpointSlice,
@@ -71,20 +73,37 @@ class Services:
     def is_down(self, reference: ServiceReference | None) -> bool:
         return self.answers(reference) is False
 
-    def called_for(self, pod: Pod) -> Iterator[Hook]:
-        """The webhooks that the creation of this pod is sent to, unless their match conditions spare it."""
-        namespace = self._snapshot.namespaces.get(pod.namespace, {NAMESPACE_LABEL: pod.namespace})
+    def called_for(self, pod: Pod, operation: str = "CREATE", subresource: str = "") -> Iterator[Hook]:
+        """The webhooks that this request about the pod is sent to, unless their match conditions spare it."""
         for hook in self.hooks:
-            if (
-                covers_pod_creation(hook.webhook)
-                and selects(hook.webhook.namespace_selector.requirements, namespace)
-                and selects(hook.webhook.object_selector.requirements, pod.labels)
-            ):
+            covers = any(rule.covers_pods(operation, subresource) for rule in hook.webhook.rules)
+            # An Eviction is an object of its own, with no labels.
+            if covers and self._selects(hook.webhook, pod.namespace, {} if subresource else pod.labels):
                 yield hook
 
-    def refusing(self, pod: Pod) -> list[Hook]:
-        """The webhooks that keep this pod from being created, because they cannot answer."""
-        return [hook for hook in self.called_for(pod) if hook.fails_closed and self.is_down(hook.service)]
+    def refusing(self, pod: Pod, operation: str = "CREATE", subresource: str = "") -> list[Hook]:
+        """Those of them that make it fail, because they cannot answer."""
+        hooks = self.called_for(pod, operation, subresource)
+        return [hook for hook in hooks if hook.fails_closed and self.is_down(hook.service)]
+
+    def newer_policies(self, pod: Pod) -> Iterator[ValidatingAdmissionPolicy]:
+        """Those that may deny a pod like this one, and that came after it was admitted."""
+        made = pod.metadata.creation_timestamp
+        for binding in self._snapshot.all(ValidatingAdmissionPolicyBinding):
+            policy = self._snapshot.get(ValidatingAdmissionPolicy, binding.spec.policy_name)
+            if not (made and policy and "Deny" in binding.spec.validation_actions):
+                continue
+            if any((each.metadata.creation_timestamp or made) > made for each in (policy, binding)) and all(
+                self._selects(match, pod.namespace, pod.labels)
+                and (not match.resource_rules or any(rule.covers_pods("CREATE") for rule in match.resource_rules))
+                for match in (policy.spec.match_constraints, binding.spec.match_resources)
+            ):
+                yield policy
+
+    def _selects(self, match: Webhook | MatchResources, namespace: str, labels: Labels) -> bool:
+        its = self._snapshot.namespaces.get(namespace, {NAMESPACE_LABEL: namespace})
+        in_scope = selects(match.namespace_selector.requirements, its)
+        return in_scope and selects(match.object_selector.requirements, labels)
 
     @cached_property
     def _by_namespace(self) -> dict[str, list[Workload]]:
@@ -95,13 +114,7 @@ class Services:
 
 
 def covers_pod_creation(webhook: Webhook) -> bool:
-    return any(
-        {"*", ""} & set(rule.api_groups)
-        and {"*", "CREATE"} & set(rule.operations)
-        and {"*", "*/*", "pods", "pods/*"} & set(rule.resources)
-        and rule.scope != "Cluster"
-        for rule in webhook.rules
-    )
+    return any(rule.covers_pods("CREATE") for rule in webhook.rules)
 
 
 def delay(silent: Iterable[Hook]) -> int:

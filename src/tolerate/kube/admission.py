@@ -1,8 +1,10 @@
-"""What admission goes by when a pod is created: priority classes, quotas and limit ranges."""
+"""What admission goes by when a pod is created: priority classes, quotas, limit ranges and policies."""
 
 from msgspec import field
 
 from tolerate.kube.base import Object, Quantity, Struct
+from tolerate.kube.selectors import LabelSelector
+from tolerate.kube.services import WebhookRule
 
 
 class PriorityClass(Object, frozen=True):
@@ -57,3 +59,34 @@ class LimitRange(Object, frozen=True):
     PLURAL = "limitranges"
 
     spec: LimitRangeSpec = LimitRangeSpec()
+
+
+class MatchResources(Struct, frozen=True):
+    resource_rules: tuple[WebhookRule, ...] = ()
+    namespace_selector: LabelSelector = field(default_factory=LabelSelector)
+    object_selector: LabelSelector = field(default_factory=LabelSelector)
+
+
+class PolicySpec(Struct, frozen=True):
+    match_constraints: MatchResources = field(default_factory=MatchResources)
+
+
+class ValidatingAdmissionPolicy(Object, frozen=True):
+    """Its expressions are not read."""
+
+    API, PLURAL, NAMESPACED, OPTIONAL = "admissionregistration.k8s.io/v1", "validatingadmissionpolicies", False, True
+
+    spec: PolicySpec = field(default_factory=PolicySpec)
+
+
+class BindingSpec(Struct, frozen=True):
+    policy_name: str = ""
+    validation_actions: tuple[str, ...] = ()
+    match_resources: MatchResources = field(default_factory=MatchResources)
+
+
+class ValidatingAdmissionPolicyBinding(Object, frozen=True):
+    API, NAMESPACED, OPTIONAL = ValidatingAdmissionPolicy.API, False, True
+    PLURAL = "validatingadmissionpolicybindings"
+
+    spec: BindingSpec = field(default_factory=BindingSpec)

@@ -125,6 +125,7 @@ class Metadata(TemplateMetadata, frozen=True):
     creation_timestamp: Time | None = None
     deletion_timestamp: Time | None = None
     deletion_grace_period_seconds: int | None = None
+    finalizers: tuple[str, ...] = ()
 
 
 class ManagedMetadata(Metadata, frozen=True):

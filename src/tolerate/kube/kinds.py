@@ -1,6 +1,12 @@
 """Kubernetes' own kinds that a snapshot can hold."""
 
-from tolerate.kube.admission import LimitRange, PriorityClass, ResourceQuota
+from tolerate.kube.admission import (
+    LimitRange,
+    PriorityClass,
+    ResourceQuota,
+    ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding,
+)
 from tolerate.kube.base import Object
 from tolerate.kube.controllers import CONTROLLERS, ControllerRevision, PodDisruptionBudget
 from tolerate.kube.events import Event
@@ -23,8 +29,9 @@ ROLE_KINDS: Kinds = (Service, MutatingWebhookConfiguration, ValidatingWebhookCon
 PLACEMENT_KINDS: Kinds = (Node, Namespace, RuntimeClass, PersistentVolumeClaim, PersistentVolume, CSINode)
 # What it takes to say what a change to the nodes does to each workload.
 IMPACT_KINDS: Kinds = (*WORKLOAD_KINDS, *PLACEMENT_KINDS, *ROLE_KINDS)
+POLICY_KINDS: Kinds = (ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding)
 # What decides whether a replacement is admitted, and as what. Only a change that replaces pods misses these.
-ADMISSION_KINDS: Kinds = (PriorityClass, ResourceQuota, LimitRange, StorageClass)
+ADMISSION_KINDS: Kinds = (PriorityClass, ResourceQuota, LimitRange, StorageClass, *POLICY_KINDS)
 # What it takes to say which workloads get a toleration.
 FIX_KINDS: Kinds = (*IMPACT_KINDS, ClusterRoleBinding)
 

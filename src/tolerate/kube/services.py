@@ -38,6 +38,16 @@ class WebhookRule(Struct, frozen=True):
     resources: tuple[str, ...] = ()
     scope: str = "*"
 
+    def covers_pods(self, operation: str, subresource: str = "") -> bool:
+        """Mirrors the admission plugins' `rules.Matcher`."""
+        parts = (each.partition("/")[::2] for each in self.resources)
+        return (
+            any(resource in ("*", "pods") and below in ("*", subresource) for resource, below in parts)
+            and not {"*", ""}.isdisjoint(self.api_groups)
+            and not {"*", operation}.isdisjoint(self.operations)
+            and self.scope != "Cluster"
+        )
+
 
 class Webhook(Struct, frozen=True):
     name: str = ""

@@ -18,10 +18,16 @@ class VolumeAffinity(Struct, frozen=True):
 class VolumeSpec(Struct, frozen=True):
     node_affinity: VolumeAffinity = VolumeAffinity()
     csi: CSISource | None = None
+    aws_elastic_block_store: Present | None = None
     storage_class_name: str = ""
     access_modes: tuple[str, ...] = ()
     capacity: dict[str, Quantity] | None = None
     claim_ref: Present | None = None
+
+    @property
+    def driver(self) -> str:
+        """The in-tree plugin has been migrated to its CSI driver."""
+        return self.csi.driver if self.csi else "" if self.aws_elastic_block_store is None else "ebs.csi.aws.com"
 
 
 class PersistentVolume(Object, frozen=True):

@@ -1,12 +1,12 @@
-"""Karpenter's NodePools and node classes, and the pods that it launches no node for."""
+"""Karpenter's NodePools, and the pods that it launches no node for."""
 
 import re
 from datetime import datetime
+from hashlib import sha256
 
 from msgspec import field
-from msgspec.structs import replace
 
-from tolerate.kube.base import Condition, Object, Quantity, Struct, TemplateMetadata
+from tolerate.kube.base import Condition, Labels, Object, Quantity, Struct
 from tolerate.kube.nodes import HOSTNAME
 from tolerate.kube.pods import Pod, PodSpec
 from tolerate.kube.selectors import Requirement
@@ -14,12 +14,15 @@ from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.taints import Taint
 from tolerate.platforms.ec2 import Kubelet
 from tolerate.platforms.eks import COMPUTE_TYPE
+from tolerate.platforms.node_classes import CLASS_LABELS, unread_class, with_node_class
 from tolerate.platforms.pools import LAUNCHER, NODE_POOL, Pool, Size
-from tolerate.scheduler.resources import ONE, thousandths
 
 # Auto Mode's nodes have it with no DaemonSet, and no other node can.
 AUTO_MODE_DRIVER = "ebs.csi.eks.amazonaws.com"
-_AUTO_MODE_DISK = 80
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
+_CAPACITY_TYPES = Requirement(CAPACITY_TYPE, "In", ("on-demand", "spot", "reserved"))
+# Too short to confirm a guess at what it hides.
+_DIGEST = re.compile("sha256:[0-9a-f]{4}")
 
 
 class NodeClassReference(Struct, frozen=True):
@@ -42,8 +45,22 @@ class NodeClaimSpec(Struct, frozen=True):
     kubelet: Kubelet | None = None
 
 
+class NodeClaimMetadata(Struct, frozen=True):
+    labels: Labels = {}
+    annotations: dict[str, str] | None = None
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """Of its annotations. They show a change, and a snapshot may hold them."""
+        notes = (self.annotations or {}).items()
+        return {
+            key: text if _DIGEST.fullmatch(text) else f"sha256:{sha256(text.encode()).hexdigest()[:4]}"
+            for key, text in notes
+        }
+
+
 class NodeClaimTemplate(Struct, frozen=True):
-    metadata: TemplateMetadata = field(default_factory=TemplateMetadata)
+    metadata: NodeClaimMetadata = field(default_factory=NodeClaimMetadata)
     spec: NodeClaimSpec = NodeClaimSpec()
 
 
@@ -66,35 +83,17 @@ class NodePool(Object, frozen=True):
     status: NodePoolStatus = field(default_factory=NodePoolStatus)
 
 
-class Disk(Struct, frozen=True):
-    volume_size: Quantity = "20Gi"
-
-
-class BlockDevice(Struct, frozen=True):
-    root_volume: bool = False
-    ebs: Disk = Disk()
-
-
-class NodeClassSpec(Struct, frozen=True):
-    kubelet: Kubelet | None = None
-    block_device_mappings: tuple[BlockDevice, ...] = ()
-
-
-class EC2NodeClass(Object, frozen=True):
-    API, PLURAL, NAMESPACED, OPTIONAL = "karpenter.k8s.aws/v1", "ec2nodeclasses", False, True
-
-    spec: NodeClassSpec = NodeClassSpec()
-
-
 def pool_of(source: NodePool, snapshot: Snapshot) -> Pool:
     template, replicas = source.spec.template, source.spec.replicas
-    claim = template.spec
+    claim, class_name = template.spec, template.spec.node_class_ref.name
     auto_mode = claim.node_class_ref.group == "eks.amazonaws.com"
     own = {NODE_POOL: source.name, "karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"}
+    own |= {COMPUTE_TYPE: "auto"} if auto_mode else {}
+    own |= {CLASS_LABELS[auto_mode]: class_name} if class_name else {}
     pool = Pool(
         source.name,
-        template.metadata.labels | own | ({COMPUTE_TYPE: "auto"} if auto_mode else {}),
-        tuple(Requirement(each.key, each.operator, each.values) for each in claim.requirements),
+        template.metadata.labels | own,
+        (*(Requirement(each.key, each.operator, each.values) for each in claim.requirements), _CAPACITY_TYPES),
         claim.taints,
         claim.startup_taints,
         is_node_pool=True,
@@ -103,25 +102,13 @@ def pool_of(source: NodePool, snapshot: Snapshot) -> Pool:
         size=None if replicas is None else Size(replicas, "replicas"),
         weight=source.spec.weight,
         min_values={each.key: each.min_values for each in claim.requirements if each.min_values},
-        kubelet=claim.kubelet or Kubelet(),
-        disk=_AUTO_MODE_DISK if auto_mode else Pool("").disk,
-        unread_class="" if auto_mode else claim.node_class_ref.name,
+        node_class=unread_class(class_name, claim.kubelet, auto_mode=auto_mode),
         auto_mode=auto_mode,
         fault=_fault(source),
         grace_period=claim.termination_grace_period,
-        template=(claim.node_class_ref.name, claim.expire_after, claim.termination_grace_period),
+        template=(claim.expire_after, claim.termination_grace_period, template.metadata.digests),
     )
     return with_node_class(pool, snapshot)
-
-
-def with_node_class(pool: Pool, snapshot: Snapshot) -> Pool:
-    """The class may be in the pool's own file, or else in the cluster."""
-    if not (found := snapshot.get(EC2NodeClass, pool.unread_class)):
-        return pool
-    # Bottlerocket keeps pods' data on its second volume.
-    *_, disk = sorted(found.spec.block_device_mappings, key=lambda each: each.root_volume) or [BlockDevice()]
-    gibibytes = thousandths(disk.ebs.volume_size) // (ONE * 2**30)
-    return replace(pool, kubelet=found.spec.kubelet or pool.kubelet, disk=gibibytes, unread_class="")
 
 
 def _fault(source: NodePool) -> str:

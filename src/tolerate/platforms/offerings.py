@@ -14,7 +14,7 @@ from tolerate.scheduler.resources import ONE, Amounts, amounts
 
 # The labels that a node's instance type decides.
 TYPE_KEYS = frozenset((INSTANCE_TYPE, ARCH, *(TRAIT + name for name in TRAITS)))
-_PLENTY = 10**15
+_PLENTY, _LARGEST_DISK = 10**15, 64 * 1024
 _UNLISTED = (InstanceType("g4ad", device_maker="amd"), InstanceType("dl1", device_maker="habana"))
 # Karpenter counts on no other, whatever a node turns out to have.
 _KNOWN_TO_KARPENTER = (
@@ -32,13 +32,16 @@ class Offering(Node, frozen=True, kw_only=True):
     capacity: Amounts
     # False where neither the table nor a node says how large it is.
     is_known: bool = True
+    knows_disk: bool = True
 
 
 def offerings(pool: Pool, snapshot: Snapshot) -> list[Offering]:
     """A live node's figures come before the table's, and those of the pool's own nodes first."""
-    custom = pool.kubelet != Kubelet()
+    custom = pool.node_class.kubelet != Kubelet()
     nodes = sorted((node for node in snapshot.nodes if node.status.allocatable and node.ready), key=pool.has)
-    live = {node.labels.get(INSTANCE_TYPE): node for node in nodes if pool.has(node) or not custom}
+    live = {
+        node.labels.get(INSTANCE_TYPE): node for node in nodes if not (pool.is_resized if pool.has(node) else custom)
+    }
     return [_offering(pool, each, live.get(each.name)) for each in _allowed(pool)]
 
 
@@ -56,7 +59,7 @@ def _allowed(pool: Pool) -> Iterator[InstanceType]:
 
 def _allows(pool: Pool, each: InstanceType) -> bool:
     """A type that is not listed is judged by what its name tells."""
-    labels, rules = each.labels, ((pool.usual_key(rule.key), rule) for rule in pool.requirements)
+    labels, rules = each.labels, ((pool.usual_key(rule.key), rule) for rule in pool.rules)
     judged = ((rule, labels.get(key)) for key, rule in rules if key in labels or (each.vcpus and key in TYPE_KEYS))
     return all(accepts(*pair) for pair in judged) and (not each.name or pool.allows(ARCH, labels[ARCH]))
 
@@ -68,14 +71,15 @@ def unlisted_with(pool: Pool, asked: Amounts) -> str | None:
 
 
 def _offering(pool: Pool, each: InstanceType, node: Node | None) -> Offering:
-    kubelet = pool.kubelet
-    if not pool.is_node_pool and kubelet.max_pods is None:
-        # A managed group caps what the addresses would allow.
-        kubelet = replace(kubelet, max_pods=min(each.pods, 250 if each.vcpus > 30 else 110))
-    room, capacity = each.allocatable(kubelet, pool.disk), each.capacity(kubelet, pool.disk)
+    own, kubelet = pool.node_class, pool.node_class.kubelet
+    if kubelet.max_pods is None and (pool.auto_mode or not pool.is_node_pool):
+        # Auto Mode and a managed group cap what the addresses would allow.
+        kubelet = replace(kubelet, max_pods=min(each.pods, 250 if each.vcpus > 30 and not pool.auto_mode else 110))
+    disk = each.nvme * 10**9 // 2**30 if own.uses_instance_store and each.nvme else own.disk or _LARGEST_DISK
+    room, capacity = each.allocatable(kubelet, disk), each.capacity(kubelet, disk)
     if node:
-        room = room | _stated(pool, node.status.allocatable, own=pool.has(node))
-        capacity = capacity | _stated(pool, node.status.capacity or node.status.allocatable, own=pool.has(node))
+        room = room | _stated(pool, each, node, node.status.allocatable)
+        capacity = capacity | _stated(pool, each, node, node.status.capacity or node.status.allocatable)
     elif not each.vcpus:
         room = dict.fromkeys(_KNOWN_TO_KARPENTER, _PLENTY)
     elif each.hypervisor == "nitro" and not each.name.startswith("t"):
@@ -87,10 +91,13 @@ def _offering(pool: Pool, each: InstanceType, node: Node | None) -> Offering:
         room=room,
         capacity=capacity | {"nodes": ONE},
         is_known=bool(node or each.vcpus),
+        knows_disk=bool(own.disk or (node and pool.has(node))),
     )
 
 
-def _stated(pool: Pool, figures: dict[str, Quantity], *, own: bool) -> Amounts:
+def _stated(pool: Pool, each: InstanceType, node: Node, figures: dict[str, Quantity]) -> Amounts:
     """Another pool's node of the same type has the same processors and memory, and its own disk and plugins."""
-    names = ("cpu", "memory", "pods") if not own else _KNOWN_TO_KARPENTER if pool.is_node_pool else figures
+    # Karpenter goes by its own count of pods, whatever the network plugin allows.
+    borrowed = ("cpu", "memory") if pool.is_node_pool and each.vcpus else ("cpu", "memory", "pods")
+    names = borrowed if not pool.has(node) else _KNOWN_TO_KARPENTER if pool.is_node_pool else figures
     return amounts({name: figures[name] for name in names if name in figures})

@@ -24,9 +24,9 @@ from tolerate.kube.selectors import Requirement, Selector
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.storage import PersistentVolume
 from tolerate.platforms.ec2 import DEVICES
-from tolerate.platforms.karpenter import NodePool, pool_of
+from tolerate.platforms.karpenter import CAPACITY_TYPE, NodePool, pool_of
 from tolerate.platforms.offerings import TYPE_KEYS, Offering, offerings
-from tolerate.platforms.pools import ALIASES, Pool
+from tolerate.platforms.pools import ALIASES, ZONE_NAME, Pool
 from tolerate.scheduler.matching import accepts
 from tolerate.scheduler.nodeindex import NodeIndex, NodeSet
 
@@ -34,7 +34,7 @@ from tolerate.scheduler.nodeindex import NodeIndex, NodeSet
 _NUMBER = re.compile("[0-9]{1,19}")
 _ON_ANY_NODE = (ARCH, OS, ZONE, REGION, INSTANCE_TYPE, "topology.k8s.aws/zone-id")
 _OF_KARPENTER = "karpenter.k8s.aws/"
-_ON_KARPENTER_NODES = ("karpenter.sh/capacity-type", _OF_KARPENTER)
+_ON_KARPENTER_NODES = (CAPACITY_TYPE, _OF_KARPENTER)
 
 
 class PoolNode(ElasticNode, frozen=True, kw_only=True):
@@ -115,7 +115,15 @@ def nodes_of(pool: Pool, snapshot: Snapshot) -> list[PoolNode]:
     zones = pool.named_values(ZONE)
     if zones is None:
         zones = [zone for zone in sorted(set(_zones_in_use(pool, snapshot))) if pool.allows(ZONE, zone)] or [""]
-    for what, values in (("instance type", by_architecture), (f"value of {OS}", systems), (f"value of {ZONE}", zones)):
+    region = _region(snapshot)
+    zones = [zone for zone in zones if not (region and ZONE_NAME.fullmatch(zone)) or zone.startswith(region)]
+    choices = {f"value of {rule.key}": pool.named_values(rule.key) != [] for rule in pool.requirements}
+    choices |= {
+        "instance type": bool(by_architecture),
+        f"value of {OS}": bool(systems),
+        f"value of {ZONE}": bool(zones),
+    }
+    for what, values in choices.items():
         if not values:
             raise InputError(f"{pool.ref} can launch no node: no {what} meets all that it requires.")
     spec = NodeSpec(tuple(NodeTaint(taint.key, taint.value, taint.effect) for taint in pool.taints))
@@ -126,7 +134,7 @@ def nodes_of(pool: Pool, snapshot: Snapshot) -> list[PoolNode]:
     for zone, (architecture, (types, status)) in product(zones, kinds.items()):
         name = f"{pool.ref} ({', '.join(filter(None, (zone, architecture)))})"
         labels = fixed | pool.labels | {HOSTNAME: name, ARCH: architecture, OS: systems[0]}
-        labels |= {ZONE: zone} if zone else {}
+        labels |= {key: value for key, value in ((ZONE, zone), (REGION, region)) if value}
         labels |= {alias: labels[key] for alias, key in ALIASES.items() if key in labels}
         nodes.append(PoolNode(Metadata(name, labels=labels), spec, status, pool=pool, types=types))
     return nodes
@@ -138,6 +146,11 @@ def _types_and_status(offered: list[Offering]) -> tuple[NodeIndex, NodeStatus]:
     names = {name for each in offered for name in each.room}
     most: dict[str, Quantity] = {name: f"{max(each.room.get(name, 0) for each in offered)}m" for name in sorted(names)}
     return NodeIndex(offered, lambda each: ranks[each.name]), NodeStatus(most, conditions=(Condition("Ready", "True"),))
+
+
+def _region(snapshot: Snapshot) -> str:
+    regions = {node.labels[REGION] for node in snapshot.nodes if REGION in node.labels}
+    return regions.pop() if len(regions) == 1 else ""
 
 
 def _zones_in_use(pool: Pool, snapshot: Snapshot) -> Iterator[str]:

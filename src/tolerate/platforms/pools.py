@@ -1,5 +1,6 @@
 """A pool of nodes, as a NodePool or a node group describes it, and which labels its nodes could have."""
 
+import re
 from typing import NamedTuple
 
 from tolerate.kube.base import Labels, Quantity, Struct
@@ -25,6 +26,7 @@ ALIASES = {
     "topology.ebs.csi.aws.com/zone": ZONE,
     "topology.ebs.csi.eks.amazonaws.com/zone": ZONE,
 }
+ZONE_NAME = re.compile(r"[a-z]{2}(-[a-z]+)+-\d+[a-z]")
 _AUTO_MODE_TRAIT = "eks.amazonaws.com/instance-"
 
 
@@ -33,6 +35,33 @@ class Size(NamedTuple):
 
     nodes: int
     field: str
+
+
+class NodeSettings(Struct, frozen=True):
+    """How a pool's nodes are set up: by its node class, or by a node group's own fields."""
+
+    name: str = ""
+    # False while only the name is known.
+    is_read: bool = True
+    kubelet: Kubelet = Kubelet()
+    # The size in GiB of the volume that pods write to. None where only a launch template says.
+    disk: int | None = 20
+    # Pods write to the instance's own disks, where it has any.
+    uses_instance_store: bool = False
+    # What its image and its subnets allow.
+    requirements: Selector = ()
+    # The name of its image, if that has no driver for a GPU.
+    plain_image: str = ""
+    # Completes a sentence that says why no node comes of it.
+    fault: str = ""
+    # The other fields whose change makes nodes drift.
+    template: tuple[object, ...] = ()
+    # It has a script for new nodes. That may hold a secret, and so is not read.
+    has_user_data: bool = False
+
+    @property
+    def sizes(self) -> object:
+        return self.kubelet, self.disk, self.uses_instance_store
 
 
 class Pool(Struct, frozen=True):
@@ -57,11 +86,11 @@ class Pool(Struct, frozen=True):
     weight: int = 0
     # The fewest values of a label that must be left to choose from.
     min_values: dict[str, int] = {}
-    kubelet: Kubelet = Kubelet()
-    # The root volume's size in GiB.
-    disk: int = 20
-    # The name of its node class, while that has not given the two above.
-    unread_class: str = ""
+    node_class: NodeSettings = NodeSettings()
+    # An edit changes what a node has left, so the figures of its present nodes say nothing.
+    is_resized: bool = False
+    # How many it has, where their zones are not known.
+    subnets: int = 0
     # EKS Auto Mode runs Karpenter outside the cluster.
     auto_mode: bool = False
     # Completes a sentence that says why it launches nothing.
@@ -69,7 +98,7 @@ class Pool(Struct, frozen=True):
     # After this long a drain deletes the pods that are left.
     grace_period: str = ""
     # The other fields whose change makes its nodes drift.
-    template: tuple[str, ...] = ()
+    template: tuple[object, ...] = ()
     # The cluster has it already, and the change leaves it as it is.
     standby: bool = False
     # Read from a file that describes a whole cluster, and so may list groups that it has already.
@@ -95,8 +124,12 @@ class Pool(Struct, frozen=True):
             return TRAIT + key.removeprefix(_AUTO_MODE_TRAIT)
         return ALIASES.get(key, key)
 
+    @property
+    def rules(self) -> Selector:
+        return self.requirements + self.node_class.requirements
+
     def bounds(self, key: str) -> Selector:
-        return tuple(each for each in self.requirements if self.usual_key(each.key) == key)
+        return tuple(each for each in self.rules if self.usual_key(each.key) == key)
 
     def allows(self, key: str, value: str | None) -> bool:
         return self.labels[key] == value if key in self.labels else all(accepts(r, value) for r in self.bounds(key))

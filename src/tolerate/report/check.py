@@ -68,7 +68,7 @@ def _applications(report: CheckReport, wide: bool) -> list[str]:
 def _tally(report: CheckReport, wide: bool) -> list[str]:
     outcomes = Counter(impact.outcome for impact in report.workloads)
     parts = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
-    if outcomes.keys() == {"unknown"}:
+    if outcomes.keys() == {"unknown"} and not any(impact.evictions for impact in report.workloads):
         parts = f"{sum(impact.evicted_after is None for impact in report.workloads):,} would not be evicted"
     lines = text.wrap(f"{count(len(report.workloads), 'workload')}: {parts or 'nothing to judge'}.")
     for impact in report.workloads if wide else ():

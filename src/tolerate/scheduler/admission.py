@@ -5,8 +5,8 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from tolerate.kube.admission import LimitRange, PriorityClass
-from tolerate.kube.base import Metadata
-from tolerate.kube.controllers import REVISION_LABEL, StatefulSet
+from tolerate.kube.base import Labels, Metadata
+from tolerate.kube.controllers import REVISION_LABEL, Controller, StatefulSet
 from tolerate.kube.nodes import RuntimeClass
 from tolerate.kube.pods import Container, Pod, PodSpec, Resources, Template
 from tolerate.kube.services import MutatingWebhookConfiguration
@@ -18,6 +18,10 @@ from tolerate.scheduler.resources import requests, thousandths
 
 DEFAULT_SECONDS = 300
 CRITICAL_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_CONTROLLERS_LABELS = (
+    *("statefulset.kubernetes.io/", "apps.kubernetes.io/", "batch.kubernetes.io/", "topology.kubernetes.io/"),
+    *("pod-template-", "controller-", "job-name"),
+)
 
 
 @lru_cache(maxsize=1024)
@@ -83,8 +87,7 @@ def replacement(snapshot: Snapshot, workload: Workload, pod: Pod, template: Temp
     if maker is None:
         return Pod(pod.metadata, replace(pod.spec, node_name=""))
     fresh = new_pod(snapshot, workload, template or maker.template).spec
-    revision = maker.status.update_revision
-    if isinstance(maker, StatefulSet) and revision and pod.labels.get(REVISION_LABEL) != revision:
+    if is_outdated(maker, pod):
         # An outdated pod comes back from the new template, or from its old one below the partition.
         if ordinal(pod) < maker.partition:
             return Pod(pod.metadata, replace(pod.spec, node_name=fresh.node_name))
@@ -102,6 +105,19 @@ def replacement(snapshot: Snapshot, workload: Workload, pod: Pod, template: Temp
     if template or workload.is_daemon_set:
         spec = replace(spec, affinity=fresh.affinity, node_selector=spec.node_selector | fresh.node_selector)
     return Pod(pod.metadata, spec)
+
+
+def is_outdated(maker: Controller, pod: Pod) -> bool:
+    """It is a StatefulSet's, and of an earlier template."""
+    revision = maker.status.update_revision
+    return isinstance(maker, StatefulSet) and bool(revision) and pod.labels.get(REVISION_LABEL) != revision
+
+
+def labels_passed_on(workload: Workload, pod: Pod) -> Labels:
+    """Those that its controller gives the replacement too."""
+    maker = workload.controller_of(pod)
+    stated = maker.template.metadata.labels if maker else pod.labels
+    return {key: value for key, value in pod.labels.items() if key.startswith(_CONTROLLERS_LABELS)} | stated
 
 
 def _with_priority_class(snapshot: Snapshot, spec: PodSpec) -> PodSpec:

@@ -8,6 +8,7 @@ from enum import StrEnum
 from tolerate.kube.base import condition
 from tolerate.kube.controllers import PodDisruptionBudget
 from tolerate.kube.pods import Pod
+from tolerate.kube.selectors import Selector
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.rollouts import scaled
 
@@ -34,6 +35,11 @@ class Covered:
     desired: int
     expected: int
     fault: Refusal | None = None
+
+    @property
+    def selector(self) -> Selector:
+        assert self.budget.spec.selector is not None
+        return self.budget.spec.selector.requirements
 
     @property
     def workloads(self) -> list[Workload]:

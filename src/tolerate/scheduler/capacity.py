@@ -61,8 +61,8 @@ class Capacity:
 
     def _volume_slots(self, pod: Pod) -> Iterator[str]:
         for _, volume in claimed_volumes(self._snapshot, pod):
-            if volume and volume.spec.csi:
-                yield _VOLUMES + volume.spec.csi.driver
+            if volume and volume.spec.driver:
+                yield _VOLUMES + volume.spec.driver
         for *_, kind in unbound_claims(self._snapshot, pod):
             if kind and kind.provisions:
                 yield _VOLUMES + kind.provisioner

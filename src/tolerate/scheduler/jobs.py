@@ -29,8 +29,10 @@ def on_eviction(job: Job, pod: Pod, counted: int, failed_indexes: int) -> Failur
     spec, actions = job.spec, {_action(job, code) for code in _EXIT_CODES}
     if "FailJob" in actions:
         return Failure(Effect.JOB_FAILS, "a rule of the Job's podFailurePolicy fails it for an eviction")
+    ending = spec.completions is None and job.status.succeeded
+    left_out = "a Job with no completions makes no more pods once one has succeeded" if ending else ""
     if actions == {"Ignore"}:
-        return Failure(Effect.IGNORED)
+        return Failure(Effect.IGNORED, left_out)
     per_index, limit = spec.backoff_limit_per_index, spec.backoff_limit
     if limit is None and per_index is None:
         limit = _DEFAULT_BACKOFF_LIMIT
@@ -38,7 +40,7 @@ def on_eviction(job: Job, pod: Pod, counted: int, failed_indexes: int) -> Failur
         return Failure(Effect.JOB_FAILS, f"evictions count as failures, and pass the Job's backoffLimit of {limit}")
     earlier = pod.metadata.known_annotations.index_failures
     if per_index is None or ("FailIndex" not in actions and _number(earlier) < per_index):
-        return Failure(Effect.COUNTED)
+        return Failure(Effect.COUNTED, left_out)
     most = spec.max_failed_indexes
     if most is not None and _count(job.status.failed_indexes) + failed_indexes >= most:
         return Failure(

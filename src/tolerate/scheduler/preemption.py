@@ -15,6 +15,8 @@ _NOT_STARTED = datetime(9999, 1, 1, tzinfo=UTC)
 
 # For each of these pods in turn, whether its budgets have no disruption left for it.
 Violating = Callable[[list[Pod]], list[bool]]
+# Pods in the order in which they are put back, each with that answer.
+Ranked = list[tuple[bool, Pod]]
 
 
 class Cost(NamedTuple):
@@ -34,43 +36,71 @@ class Candidate(NamedTuple):
     cost: Cost
 
 
-def best_candidates(scheduler: Scheduler, pod: Pod, among: NodeSet, violating: Violating) -> list[Candidate]:
-    """Several where they tie, and none where no preemption helps."""
-    if not scheduler.fits_by_preempting(pod, among):
-        return []
-    nodes = positions(among & scheduler.allowed(pod))
-    found = list(
-        islice(filter(None, (_select_victims(scheduler, pod, at, violating) for at in nodes)), MOST_CANDIDATES)
-    )
-    least = min((each.cost for each in found), default=None)
-    return [each for each in found if each.cost == least]
+class Preemption:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        # How many nodes' victims have been worked out, which is what preemption costs.
+        self.searched = 0
 
+    def best_candidates(self, pod: Pod, among: NodeSet, violating: Violating) -> list[Candidate]:
+        """Several where they tie, and none where no preemption helps."""
+        scheduler = self._scheduler
+        if not scheduler.fits_by_preempting(pod, among):
+            return []
+        # On these only room is lacking, and taking pods away breaks no rule.
+        by_room = 0 if pod.spec.pod_affinity else scheduler.feasible(pod, among)
+        nodes = positions(among & scheduler.allowed(pod))
+        candidates = (self._candidate(pod, at, violating, by_room=bool(by_room >> at & 1)) for at in nodes)
+        found = list(islice(filter(None, candidates), MOST_CANDIDATES))
+        self.searched += len(found)
+        least = min((each.cost for each in found), default=None)
+        return [each for each in found if each.cost == least]
 
-def _select_victims(scheduler: Scheduler, pod: Pod, position: int, violating: Violating) -> Candidate | None:
-    """Mirrors `SelectVictimsOnNode`: all of lower priority go, and those that can are put back."""
-    here = 1 << position
-    lower = [p for p in scheduler.residents(position) if _priority(p) < _priority(pod) and p.active and not p.mirror]
-    if not (lower and scheduler.fits_by_preempting(pod, here)):
-        return None
-    lower.sort(key=lambda each: (-_priority(each), _started(each)))
-    victims, violations = [], 0
-    with scheduler.trial():
-        for each in lower:
-            scheduler.unbind(each, position)
-        if not scheduler.fits(pod, here):
+    def _candidate(self, pod: Pod, position: int, violating: Violating, *, by_room: bool) -> Candidate | None:
+        scheduler, priority = self._scheduler, _priority(pod)
+        lower = [p for p in scheduler.residents(position) if _priority(p) < priority and p.active and not p.mirror]
+        lower.sort(key=lambda each: (-_priority(each), _started(each)))
+        violators = violating(lower)
+        ranked = sorted(zip(violators, lower, strict=True), key=lambda pair: not pair[0])
+        victims = (self._short_of_room if by_room else self._in_the_way)(pod, position, ranked)
+        if not victims:
             return None
-        for violates, each in sorted(zip(violating(lower), lower, strict=True), key=lambda pair: not pair[0]):
-            scheduler.bind(each, position)
-            if not scheduler.fits(pod, here):
+        pods = [each for _, each in victims]
+        top = max(map(_priority, pods))
+        started = min(_started(each) for each in pods if _priority(each) == top).timestamp()
+        priorities = sum(_priority(each) + 2**31 for each in pods)
+        violations = sum(violates for violates, _ in victims)
+        return Candidate(position, pods, Cost(violations, top, priorities, len(pods), -started))
+
+    def _in_the_way(self, pod: Pod, position: int, ranked: Ranked) -> Ranked:
+        """Mirrors `SelectVictimsOnNode`: all of lower priority go, and those that can are put back."""
+        scheduler, here, victims = self._scheduler, 1 << position, []
+        if not (ranked and scheduler.fits_by_preempting(pod, here)):
+            return []
+        with scheduler.trial():
+            for _, each in ranked:
                 scheduler.unbind(each, position)
-                victims.append(each)
-                violations += violates
-    if not victims:
-        return None
-    top = max(map(_priority, victims))
-    started = min(_started(each) for each in victims if _priority(each) == top)
-    priorities = sum(_priority(each) + 2**31 for each in victims)
-    return Candidate(position, victims, Cost(violations, top, priorities, len(victims), -started.timestamp()))
+            for violates, each in ranked if scheduler.fits(pod, here) else ():
+                scheduler.bind(each, position)
+                if not scheduler.fits(pod, here):
+                    scheduler.unbind(each, position)
+                    victims.append((violates, each))
+        return victims
+
+    def _short_of_room(self, pod: Pod, position: int, ranked: Ranked) -> Ranked:
+        """The same by arithmetic, which costs a tenth."""
+        capacity, victims = self._scheduler.capacity, []
+        sizes = [capacity.asked(each) for _, each in ranked]
+        spare = {
+            name: capacity.left(position, name) - amount + sum(size.get(name, 0) for size in sizes)
+            for name, amount in capacity.asked(pod).items()
+        }
+        for entry, size in zip(ranked, sizes, strict=True) if min(spare.values()) >= 0 else ():
+            if min((left := {name: amount - size.get(name, 0) for name, amount in spare.items()}).values()) >= 0:
+                spare = left
+            else:
+                victims.append(entry)
+        return victims
 
 
 def _priority(pod: Pod) -> int:

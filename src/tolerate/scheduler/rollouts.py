@@ -18,6 +18,8 @@ from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.admission import ordinal
 
+_GENERATION = "pod-template-generation"
+
 
 def has_revisions(controller: Controller) -> bool:
     """Whether it tells the pods of its present template from those of earlier ones."""
@@ -46,6 +48,19 @@ def settled_revision(workload: Workload) -> str:
     status = workload.controller.status
     counted = status.updated_replicas or status.updated_number_scheduled
     return revision_of(workload.pods[0]) if workload.pods and counted and not is_mid_rollout(workload) else ""
+
+
+def failing_revision(workload: Workload) -> Pod | None:
+    """A pod of a StatefulSet's or DaemonSet's present template, if those that have nodes are all unready."""
+    controller, pods = workload.controller, [pod for pod in workload.pods if pod.spec.node_name]
+    if isinstance(controller, StatefulSet):
+        newest = [pod for pod in pods if revision_of(pod) == controller.status.update_revision != ""]
+    elif isinstance(controller, DaemonSet) and controller.status.updated_number_scheduled:
+        last = max(pods, key=lambda pod: (len(number := pod.labels.get(_GENERATION, "")), number), default=None)
+        newest = [pod for pod in pods if last and revision_of(pod) == revision_of(last)]
+    else:
+        return None
+    return newest[0] if 0 < len(newest) < len(pods) and not any(pod.ready for pod in newest) else None
 
 
 def restarted_by_a_change(workload: Workload) -> list[Pod]:

@@ -74,15 +74,21 @@ class Topology:
 
     def violates_affinity(self, pod: Pod) -> NodeSet:
         """The nodes that fail required pod affinity, for which only pods that match every term count."""
+        first, tallies = self.is_first(pod), self._attracting(pod)[1]
+        return self._index.all & union(~(tally.eligible if first else tally.occupied) for tally in tallies)
+
+    def is_first(self, pod: Pod) -> bool:
+        """The first pod of a group that wants only itself may go anywhere."""
+        peers, tallies = self._attracting(pod)
+        return peers.include(pod) and not any(tally.occupied for tally in tallies)
+
+    def _attracting(self, pod: Pod) -> tuple[Peers, list[Tally]]:
         wanted = [self.peers(pod, term) for term in pod.spec.pod_affinity]
         peers = Peers(
             frozenset.intersection(*(each.namespaces for each in wanted)),
             tuple(requirement for each in wanted for requirement in each.selector),
         )
-        tallies = [self._tally(peers, term.topology_key, self._index.all) for term in pod.spec.pod_affinity]
-        # The first pod of a group that wants only itself may go anywhere.
-        first = peers.include(pod) and not any(tally.occupied for tally in tallies)
-        return self._index.all & union(~(tally.eligible if first else tally.occupied) for tally in tallies)
+        return peers, [self._tally(peers, term.topology_key, self._index.all) for term in pod.spec.pod_affinity]
 
     def violates_anti_affinity(self, pod: Pod, term: PodAffinityTerm) -> NodeSet:
         """The nodes that fail one of the pod's own anti-affinity terms."""

@@ -104,10 +104,10 @@ def spell_place(volume: PersistentVolume) -> str:
 
 def drivers_of(snapshot: Snapshot, pod: Pod) -> set[str]:
     """The CSI drivers that its node needs."""
-    sources = [volume.csi for volume in pod.spec.volumes]
-    sources += [volume.spec.csi for _, volume in claimed_volumes(snapshot, pod) if volume]
+    drivers = {volume.csi.driver for volume in pod.spec.volumes if volume.csi}
+    drivers |= {volume.spec.driver for _, volume in claimed_volumes(snapshot, pod) if volume and volume.spec.driver}
     classes = filter(None, (claim.storage_class for claim in unbound_claims(snapshot, pod)))
-    return {source.driver for source in sources if source} | {each.provisioner for each in classes}
+    return drivers | {each.provisioner for each in classes}
 
 
 class ClaimUsers:

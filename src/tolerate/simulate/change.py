@@ -50,6 +50,8 @@ class NodeChange:
     # Those of the removed that their own NodePool replaces.
     drifted: frozenset[str] = frozenset()
     roll: Roll = field(default_factory=Roll)
+    # Those of the rolled that get no like node. Their NodePool launches what it can for their pods.
+    unlike: frozenset[str] = frozenset()
     loss: Loss = field(default_factory=Loss)
     # Each is lost in turn, after the rest of the change. `domain` says what they are.
     losses: Mapping[str, Loss] = field(default_factory=dict)
@@ -127,7 +129,8 @@ class NodeChange:
         """Every node that has a part in the change, with its taints and edits."""
         present = [self.edited.get(node.name, node) for node in (*nodes, *self.added)]
         tainted = [_tainted(node, self.taints_on.get(node.name, ())) for node in present]
-        return tainted + [_successor(node) for node in present if node.name in self.roll.nodes]
+        succeeded = self.roll.nodes - self.unlike
+        return tainted + [_successor(node) for node in tainted if node.name in succeeded]
 
 
 def successor_name(name: str) -> str:

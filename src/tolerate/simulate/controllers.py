@@ -1,23 +1,22 @@
-"""What the controllers and the scheduler do about pods that go: each is replaced, placed, or stranded."""
+"""What the controllers do about pods that go, and in which order the scheduler gets their replacements."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 
 from tolerate.kube.base import Ref, condition
 from tolerate.kube.controllers import Job, StatefulSet
+from tolerate.kube.nodes import HOSTNAME
 from tolerate.kube.pods import Pod
 from tolerate.kube.taints import OUT_OF_SERVICE
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.admission import ordinal
-from tolerate.scheduler.budgets import Covered
 from tolerate.scheduler.jobs import Effect, awaits_termination, on_eviction
-from tolerate.scheduler.nodeindex import NodeSet, union
-from tolerate.scheduler.preemption import best_candidates
 from tolerate.simulate.admission import FREE_ITS_PODS, LET_IT_FINISH
+from tolerate.simulate.binder import Binder
 from tolerate.simulate.choices import Choices
 from tolerate.simulate.impact import NeverReplaced
 from tolerate.simulate.launcher import Launcher
-from tolerate.simulate.replicas import Replica, Replicas
+from tolerate.simulate.replicas import Ending, Replica, Replicas
 from tolerate.simulate.setup import Setup
 
 # Replicas that take their turns together: the alike ones of a workload, or all of an ordered StatefulSet's.
@@ -32,9 +31,7 @@ class Controllers:
     def __init__(self, setup: Setup, choices: Choices, *, unlimited: bool = False) -> None:
         self.setup, self.choices, self.replicas = setup, choices, Replicas(setup)
         self.launcher = Launcher(setup, choices, unlimited=unlimited)
-        self._placement, self._scheduler, self._index = setup.placement, setup.scheduler, setup.index
-        # The nodes that the change has cordoned, and those that run no pod.
-        self.cordoned, self.dead = 0, setup.placement.dead
+        self.binder = Binder(setup, choices, self.replicas, self.launcher, lambda victim, by: self.evict(victim, by=by))
         self._queue: dict[object, Batch] = {}
         self._unplaced: dict[object, Batch] = {}
         self._job_failures: Counter[tuple[Ref, Effect]] = Counter()
@@ -42,24 +39,28 @@ class Controllers:
 
     def evict(self, replica: Replica, after: int = 0, *, by: Ref | None = None) -> None:
         """`by` is the workload that preempts it."""
-        terminating = self._stays_terminating(replica)
-        self.strand(replica, after, by=by, terminating=terminating)
+        ending = Ending.AT_ONCE if by else self._ending(replica)
+        self.strand(replica, after, ending, by)
         replica.new = self.setup.new_pod(replica.workload, replica.original)
-        waits = terminating and _awaits_end(replica)
+        waits = ending is Ending.NEVER and _awaits_end(replica)
         if refusal := _TERMINATING if waits else replica.new.refusal or self._job_refusal(replica, after):
             replica.impact.never_replaced, replica.new = refusal, None
         else:
             self._enqueue(replica)
 
-    def _stays_terminating(self, replica: Replica) -> bool:
-        """No kubelet confirms that it has stopped, and nobody has said that its node is off."""
-        if replica.position is None or not self.dead >> replica.position & 1:
-            return False
-        return all(taint.key != OUT_OF_SERVICE for taint in self._index.nodes[replica.position].taints)
+    def _ending(self, replica: Replica) -> Ending:
+        """On a dead node no kubelet confirms that it has stopped. Elsewhere only a wide anti-affinity is missed."""
+        position, spec = replica.position, replica.original.spec
+        if position is not None and self.binder.dead >> position & 1:
+            is_off = any(taint.key == OUT_OF_SERVICE for taint in self.setup.index.nodes[position].taints)
+            return Ending.AT_ONCE if is_off else Ending.NEVER
+        repels = any(term.topology_key != HOSTNAME for term in spec.pod_anti_affinity)
+        lingers = repels and spec.termination_grace_period_seconds and not _awaits_end(replica)
+        return Ending.AFTER_GRACE if lingers else Ending.AT_ONCE
 
-    def strand(self, replica: Replica, after: int = 0, *, terminating: bool = False, by: Ref | None = None) -> None:
+    def strand(self, replica: Replica, after: int = 0, ending: Ending = Ending.AT_ONCE, by: Ref | None = None) -> None:
         """The pod goes, and nothing replaces it."""
-        self.replicas.remove(replica, terminating=terminating)
+        self.replicas.remove(replica, ending)
         if not replica.is_displaced and replica.original.spec.node_name:
             replica.is_displaced = True
             if by:
@@ -77,6 +78,8 @@ class Controllers:
     def schedule(self) -> bool:
         """Place what is new in the queue. False if nothing found a node."""
         progress, again = False, dict[object, None]()
+        if self._queue and self.choices.varies():
+            self._requeue_all(_was_pending)
         while self._queue:
             queue, self._queue, placed = self._queue, {}, False
             for key, batch in self._in_turn(queue):
@@ -94,14 +97,28 @@ class Controllers:
 
     def wait(self, workloads: Container[Workload] | None = None) -> bool:
         """Time passes: new pods become ready, and those with no place are tried again. False if nothing changes."""
+        if self.await_termination():
+            return True
         self.launcher.seal()
         if self.replicas.start():
             return True
-        for key in [
-            key for key, batch in self._unplaced.items() if workloads is None or batch[0].workload in workloads
-        ]:
-            self._requeue(key)
+        return self._retry(lambda each: workloads is None or each.workload in workloads or _was_pending(each))
+
+    def await_termination(self) -> bool:
+        """The evicted pods are gone. False if that gives no pod a place."""
+        return self.replicas.stop() and self._retry(lambda each: bool(each.original.spec.pod_anti_affinity))
+
+    def retry_pending(self) -> None:
+        """What kept a pod Pending before the change may have gone, or what it must run beside may have come."""
+        self._retry(_was_pending)
+
+    def _retry(self, test: Callable[[Replica], bool]) -> bool:
+        self._requeue_all(test)
         return self.schedule()
+
+    def _requeue_all(self, test: Callable[[Replica], bool]) -> None:
+        for key in [key for key, batch in self._unplaced.items() if test(batch[0])]:
+            self._requeue(key)
 
     def settle(self) -> None:
         self.schedule()
@@ -141,13 +158,13 @@ class Controllers:
             for key, batch in queue.items()
             for part in ([batch] if isinstance(key, Workload) else ([replica] for replica in batch))
         ]
-        ordered = sorted(self.choices.shuffled(parts), key=lambda entry: self.choices.is_last(_new(entry[1][0])))
+        ordered = sorted(self.choices.shuffled(parts), key=lambda entry: self.choices.is_last(entry[1][0].next_pod))
         return sorted(ordered, key=lambda entry: _awaits_end(entry[1][0]))
 
     def _turn(self, replica: Replica) -> tuple[int, ...]:
         """Among equals, assume the worst for system pods."""
-        pod, impact = _new(replica), replica.impact
-        asked = self._scheduler.capacity.asked(pod)
+        pod, impact = replica.next_pod, replica.impact
+        asked = self.setup.scheduler.capacity.asked(pod)
         rank = (
             not impact.workload.is_daemon_set,
             _awaits_end(replica),
@@ -169,7 +186,7 @@ class Controllers:
             held = (
                 ordered and not replica.pod and first_unready is not None and ordinal(replica.original) > first_unready
             )
-            if held or not (self._create(replica) and self._bind(replica)):
+            if held or not (self._create(replica) and self.binder.bind(replica)):
                 # Each of a DaemonSet's pods has a node of its own.
                 if not replica.workload.is_daemon_set:
                     return batch[at:]
@@ -177,72 +194,13 @@ class Controllers:
         return left
 
     def _create(self, replica: Replica) -> bool:
-        if replica.pod is None and (refusal := self.replicas.quotas.admit(_new(replica))):
+        if replica.pod is None and (refusal := self.replicas.quotas.admit(replica.next_pod)):
             replica.impact.never_replaced = NeverReplaced(
                 refusal, "Raise that quota, or set requests and limits that fit it."
             )
             return False
-        replica.pod = _new(replica)
+        replica.pod = replica.next_pod
         return True
-
-    def _bind(self, replica: Replica) -> bool:
-        pod, impact, placement, index = _new(replica), replica.impact, self._placement, self._index
-        timed, unmountable = placement.timed(pod), placement.cannot_mount(pod)
-        usable = ~self.dead & ~union(nodes for _, nodes in unmountable)
-        if impact.workload.is_daemon_set:
-            usable &= index.named([replica.original.spec.node_name]) & placement.served_by(impact.workload)
-        if replica.is_displaced:
-            impact.loops |= bool(timed) and self._scheduler.fits(pod, timed & usable)
-            impact.returns |= bool(self.cordoned) and self._scheduler.fits(pod, self.cordoned & usable)
-        existing, lasting = usable & ~index.elastic, ~timed & ~self.cordoned
-        # Nothing keeps the scheduler from a node where the pod cannot mount its volume.
-        blind = ~self.dead & ~index.elastic if unmountable and self.choices.by_chance else existing
-        position = self.choices.node(self._scheduler, pod, (existing | blind) & lasting)
-        if position is None:
-            position = next((at for at in self._last_resorts(replica, usable) if at is not None), None)
-        if position is None:
-            return False
-        replica.stuck = next((failure for failure, nodes in unmountable if nodes >> position & 1), None)
-        impact.needs_toleration |= (
-            replica.is_displaced and not impact.workload.is_daemon_set and bool(timed >> position & 1)
-        )
-        self.replicas.bind(replica, position)
-        return True
-
-    def _last_resorts(self, replica: Replica, usable: NodeSet) -> Iterator[int | None]:
-        """In turn. The scheduler preempts before an autoscaler has seen the pod wait."""
-        pod, pools = _new(replica), usable & self._index.elastic
-        timed = self._placement.timed(pod)
-        yield self._launch(replica, pools & ~self._placement.on_demand & ~timed)
-        yield self.choices.node(self._scheduler, pod, usable & ~pools & (timed | self.cordoned))
-        yield self._preempt(replica, usable & ~pools)
-        yield self._launch(replica, pools & self._placement.on_demand & ~timed)
-        yield self._launch(replica, pools & timed)
-
-    def _launch(self, replica: Replica, among: NodeSet) -> int | None:
-        claim = self.launcher.take(_new(replica), among) if among else None
-        return claim.offer.position if claim else None
-
-    def _preempt(self, replica: Replica, among: NodeSet) -> int | None:
-        if not (found := best_candidates(self._scheduler, _new(replica), among, self._violating)):
-            return None
-        position, victims, _ = self.choices.shuffled(found)[0]
-        residents = self.replicas.on(position)
-        for pod in victims:
-            # A new node's DaemonSet pods are no replicas.
-            if victim := next((each for each in residents if each.pod is pod and each.position == position), None):
-                self.evict(victim, by=replica.workload.ref)
-            else:
-                self._scheduler.unbind(pod, position)
-        return position
-
-    def _violating(self, pods: list[Pod]) -> list[bool]:
-        """Mirrors `filterPodsWithPDBViolation`."""
-        spent, found = Counter[Covered](), []
-        for pod in pods:
-            spent.update(budgets := self.setup.budgets_of(pod))
-            found.append(any(spent[each] > each.allowed(self.replicas.healthy(each)) for each in budgets))
-        return found
 
     def _job_refusal(self, replica: Replica, after: int) -> NeverReplaced | None:
         workload, failures = replica.workload, self._job_failures
@@ -260,8 +218,9 @@ class Controllers:
             for other in (self.replicas.of(pod) for pod in workload.pods if workload.controller_of(pod) is job):
                 self.strand(other, after)
                 other.new = None
-        advice = f"{LET_IT_FINISH} A podFailurePolicy that ignores DisruptionTarget spares the next Job."
-        return NeverReplaced(reason, advice) if reason else None
+        fails = effect in (Effect.JOB_FAILS, Effect.INDEX_FAILS)
+        advice = " A podFailurePolicy that ignores DisruptionTarget spares the next Job." if fails else ""
+        return NeverReplaced(reason, LET_IT_FINISH + advice) if reason else None
 
 
 def _awaits_end(replica: Replica) -> bool:
@@ -270,9 +229,8 @@ def _awaits_end(replica: Replica) -> bool:
     return replica.workload.ref.kind.startswith("StatefulSet") or (isinstance(job, Job) and awaits_termination(job))
 
 
-def _new(replica: Replica) -> Pod:
-    assert replica.new
-    return replica.new.pod
+def _was_pending(replica: Replica) -> bool:
+    return not replica.original.spec.node_name
 
 
 def _is_ordered(workload: Workload) -> bool:

@@ -5,6 +5,8 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
+from tolerate.cluster.services import Hook
+from tolerate.cluster.state import ClusterState
 from tolerate.kube.pods import Pod
 from tolerate.kube.taints import CORDON
 from tolerate.platforms.catalogue import upgrade_of
@@ -14,6 +16,7 @@ from tolerate.scheduler.budgets import Covered, Refusal
 from tolerate.scheduler.nodeindex import NodeSet, positions, union
 from tolerate.simulate.change import Roll, successor_name
 from tolerate.simulate.controllers import Controllers
+from tolerate.simulate.impact import NeverReplaced
 from tolerate.simulate.replicas import Replica
 
 # A pod that is this far past its grace period is not going by itself.
@@ -26,6 +29,7 @@ class Hold(StrEnum):
     ANNOTATION = "annotation"
     NODE_DOWN = "node-down"
     TERMINATING = "terminating"
+    WEBHOOK = "webhook"
 
 
 class Blocked(NamedTuple):
@@ -46,6 +50,8 @@ class Drain:
         self.blocked: list[Blocked] = []
         # The wave at which a roll stalls, counted from 1.
         self.stalled_wave: int | None = None
+        # Those held by a budget that other workloads share, where the order of the evictions decides who waits.
+        self.contending: list[Replica] = []
 
     def drain(self, drained: frozenset[str], removed: frozenset[str]) -> None:
         """As `kubectl drain` does: all are cordoned, and then emptied one by one, going on after one that fails."""
@@ -74,7 +80,7 @@ class Drain:
 
     def _cordon(self, nodes: NodeSet) -> None:
         self._index.mark(CORDON, nodes)
-        self._controllers.cordoned |= nodes
+        self._controllers.binder.cordoned |= nodes
 
     def _empty(self, nodes: list[int]) -> None:
         controllers, already = self._controllers, len(self.blocked)
@@ -84,11 +90,14 @@ class Drain:
         while left:
             held = [replica for replica in self._choices.shuffled(left) if not self._evict(replica, nodes)]
             controllers.schedule()
-            budgets = {covered for replica in held for covered in self._setup.budgets_of(replica.original)}
+            budgets = {covered for replica in held for covered in self._replicas.budgets_of(replica)}
+            self.contending += held[:1] if any(each.workloads[1:] for each in budgets) else []
             if len(held) == len(left) and not controllers.wait({w for each in budgets for w in each.workloads}):
                 self.blocked += filter(None, map(self._blocked, held))
                 break
             left = held
+        controllers.await_termination()
+        controllers.retry_pending()
         stopped = {id(each.pod) for each in self.blocked[already:]}
         self.blocked += (each for at in nodes for each in self._never_gone(at) if id(each.pod) not in stopped)
 
@@ -99,7 +108,7 @@ class Drain:
             deadline = pod.metadata.deletion_timestamp
             if snapshot.workload_of(pod).is_daemon_set or pod.mirror:
                 continue
-            if self._controllers.dead >> position & 1 and not pod.finished:
+            if self._controllers.binder.dead >> position & 1 and not pod.finished:
                 yield Blocked(pod, name, Hold.NODE_DOWN)
             elif deadline and snapshot.now - deadline > _OVERDUE:
                 yield Blocked(pod, name, Hold.TERMINATING)
@@ -128,9 +137,11 @@ class Drain:
         upgrade = upgrade_of(node.labels) if node.name in change.roll.nodes or node.name in change.drifted else None
         if upgrade and upgrade.heeds_annotations and forbids_disruption(pod, self._setup.snapshot.now):
             return Blocked(pod, node.name, Hold.ANNOTATION)
+        if refusing_hook(self._setup.before, pod):
+            return Blocked(pod, node.name, Hold.WEBHOOK)
         # The eviction API asks no budget about a Pending pod.
         pending = replica.stuck or (replica.pod is pod and pod.status.phase == "Pending")
-        if budgets := [] if pending else self._setup.budgets_of(pod):
+        if budgets := [] if pending else self._replicas.budgets_of(replica):
             healthy = self._replicas.healthy(budgets[0])
             if cause := Refusal.TWO_BUDGETS if budgets[1:] else budgets[0].refusal(healthy, ready=replica.ready):
                 return Blocked(pod, node.name, cause, budgets, healthy)
@@ -147,7 +158,10 @@ class Drain:
         self._index.absent |= nodes
         for replica in (each for position in positions(nodes) for each in self._replicas.on(position)):
             workload = replica.workload
-            if workload.is_daemon_set or (
+            if replaced and workload.is_daemon_set and replica.ready and (fault := self._daemon_fault(replica)):
+                self._controllers.strand(replica)
+                replica.impact.never_replaced = fault
+            elif workload.is_daemon_set or (
                 workload.is_static and (replaced or replica.impact.role is not CONTROL_PLANE)
             ):
                 self._replicas.remove(replica)
@@ -157,15 +171,29 @@ class Drain:
         self._controllers.launcher.release(frozenset(self._index.names(nodes)))
         self._controllers.schedule()
 
+    def _daemon_fault(self, replica: Replica) -> NeverReplaced | None:
+        new = self._setup.new_pod(replica.workload, replica.original)
+        return new.refusal or new.fault
+
     def _bring_successors(self, old: list[int]) -> None:
         """A new node takes minutes, in which the pods that have a place become ready."""
-        if old:
-            new = self._index.named(successor_name(self._index.nodes[position].name) for position in old)
-            self._index.absent &= ~new
-            for daemon_set in self._setup.before.daemon_sets:
-                started = (self._setup.placement.served_by(daemon_set) & new).bit_count()
-                self._replicas.add_ready(self._replicas.impact(daemon_set), started)
-            self._controllers.settle()
+        if not old:
+            return
+        setup = self._setup
+        new = self._index.named(successor_name(self._index.nodes[position].name) for position in old)
+        self._index.absent &= ~new
+        for daemon_set in setup.before.daemon_sets:
+            made = next((setup.new_pod(daemon_set, pod) for pod in daemon_set.pods if pod.spec.node_name), None)
+            if not (made and (made.refusal or made.fault)):
+                started = (setup.placement.served_by(daemon_set) & new).bit_count()
+                self._replicas.add_ready(self._replicas.impact(daemon_set), made.budgets if made else [], started)
+        self._controllers.settle()
+
+
+def refusing_hook(state: ClusterState, pod: Pod) -> Hook | None:
+    """A dead webhook that its eviction is sent to, or the deletion with which the kubelet ends that."""
+    hooks = (*state.services.refusing(pod, "CREATE", "eviction"), *state.services.refusing(pod, "DELETE"))
+    return next((hook for hook in hooks if not hook.webhook.match_conditions), None)
 
 
 def _set(nodes: Iterable[int]) -> NodeSet:

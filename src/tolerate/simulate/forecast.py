@@ -13,7 +13,7 @@ from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.run import Run, Runner
 from tolerate.simulate.setup import Setup
 
-# How many replacements the further runs may place in all, and the bounds on their number.
+# How much work the further runs may do in all, and the bounds on their number.
 _PLACEMENTS, _FEWEST_RUNS, _MOST_RUNS = 6000, 2, 60
 _WORST_FIRST = ("down", "degraded", "loops", "unknown", "moves", "fragile", "unaffected")
 
@@ -94,7 +94,7 @@ class Forecast:
         if not first.exposed:
             return Outlook(first)
         # Where harm is certain to be reported, further runs only add detail.
-        number = min(max(placements // first.moved, 0 if first.does_harm else _FEWEST_RUNS), _MOST_RUNS)
+        number = min(max(placements // max(first.work, 1), 0 if first.does_harm else _FEWEST_RUNS), _MOST_RUNS)
         asked = self.setup.scheduler.capacity.asked
         victims = sorted(first.exposed, key=lambda pod: (-asked(pod).get("cpu", 0), -asked(pod).get("memory", 0)))
         chances = (Chance(seed, None if seed % 2 else victims[seed // 2 % len(victims)]) for seed in range(number))
@@ -117,6 +117,9 @@ def _compared(shown: Run, runs: list[Run], setup: Setup) -> Outlook:
                 own.needs_toleration |= other.needs_toleration and own.role is not None
                 if own.may_strand and not own.failures:
                     own.failures, own.unplaced = other.failures, other.unplaced
+            elif other.evictions and ref in shown.impacts and other.fewest_ready is not None:
+                own = shown.impacts[ref]
+                own.fewest_ready = min(own.fewest_ready or 0, other.fewest_ready)
     return outlook
 
 

@@ -8,7 +8,9 @@ from tolerate.kube.controllers import Deployment, StatefulSet
 from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.admission import daemon_spec, new_pod
-from tolerate.scheduler.nodeindex import union
+from tolerate.scheduler.nodeindex import positions, union
+from tolerate.scheduler.resources import requests, thousandths
+from tolerate.scheduler.scheduler import Scheduler
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.placement import Placement
 from tolerate.simulate.replacements import Batch, batches, tolerant
@@ -71,7 +73,7 @@ class KeptOff:
     def _not_evicted(self, impact: WorkloadImpact) -> list[Batch]:
         snapshot, workload = self._placement.snapshot, impact.workload
         if not workload.pods and (
-            _wants_pods(workload) or (_is_scaled_to_zero(workload) and self._placement.change.moves_nodes)
+            _wants_pods(workload) or (is_switched_off(workload) and self._placement.change.moves_nodes)
         ):
             pod = new_pod(snapshot, workload)
             return [Batch(pod, [replace(pod, spec=replace(pod.spec, node_name=""))])]
@@ -94,7 +96,9 @@ class KeptOff:
         if not (need := len(waiting) + len(exposed)):
             return
         untainted = tolerant(pod, placement.reach)
-        if not scheduler.allowed(untainted) and self._had_a_place(untainted):
+        idle = placement.change.moves_nodes and not impact.workload.pods
+        too_small = idle and _could_hold(self._before.scheduler, pod) and not _could_hold(scheduler, untainted)
+        if too_small or (not scheduler.allowed(untainted) and self._had_a_place(untainted)):
             impact.fragile |= placement.explain(impact, pod)
             return
         if untainted.spec.tolerations == pod.spec.tolerations:
@@ -121,8 +125,19 @@ class KeptOff:
         return not before.snapshot.nodes or bool(self._placement.change.moves_nodes and before.index.open_to(pod.spec))
 
 
-def _is_scaled_to_zero(workload: Workload) -> bool:
-    return isinstance(workload.controller, Deployment | StatefulSet) and not workload.controller.spec.replicas
+def _could_hold(scheduler: Scheduler, pod: Pod) -> bool:
+    """Some node that suits it is large enough, were it empty."""
+    asked = requests(pod.spec).items()
+    sizes = (scheduler.index.nodes[position].status.allocatable for position in positions(scheduler.allowed(pod)))
+    return any(all(amount <= thousandths(size.get(name, 0)) for name, amount in asked) for size in sizes)
+
+
+def is_switched_off(workload: Workload) -> bool:
+    """Scaled to zero, or suspended."""
+    controller = workload.controller
+    if isinstance(controller, Deployment | StatefulSet):
+        return not controller.spec.replicas
+    return controller is not None and controller.spec.suspend and not controller.ended
 
 
 def _wants_pods(workload: Workload) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tolerate.kube.nodes import HOSTNAME, ZONE
 from tolerate.kube.pods import Pod
+from tolerate.kube.selectors import Requirement
 from tolerate.kube.wording import some
 from tolerate.platforms.karpenter import ignored_because
 from tolerate.platforms.offerings import Offering
@@ -15,7 +16,7 @@ from tolerate.scheduler.resources import ONE, Amounts, add, host_ports
 from tolerate.scheduler.scheduler import FilterFailure
 from tolerate.scheduler.topology import hard_spread, spread_peers
 from tolerate.simulate.choices import Choices
-from tolerate.simulate.offers import Offer
+from tolerate.simulate.offer import Offer
 from tolerate.simulate.setup import Setup
 
 # Older nodes than these are taken to be full, or a large migration would cost pods times nodes.
@@ -29,6 +30,8 @@ class NodeClaim:
     types: NodeSet
     asked: Amounts = field(default_factory=dict)
     pods: list[Pod] = field(default_factory=list)
+    # What they ask of the labels whose values the pool leaves open.
+    wanted: set[Requirement] = field(default_factory=set)
 
     @property
     def offering(self) -> Offering:
@@ -44,8 +47,10 @@ class Launcher:
         # The pools that had no node for a pod that suits them; and those of them that had reached a limit.
         self.asked: set[str] = set()
         self.at_limit: set[str] = set()
+        # Those at whose limit a pod had to wait, if only for a time.
+        self.was_full: set[str] = set()
         self._left: dict[str, Amounts] = {}
-        self._gone: frozenset[str] = frozenset()
+        self._gone = self._lost = frozenset[str]()
         self._in_zone: Counter[tuple[str, str]] = Counter()
         self._refused: dict[int, set[NodeClaim]] = defaultdict(set)
         self._sealed = 0
@@ -70,6 +75,10 @@ class Launcher:
     def release(self, nodes: frozenset[str]) -> None:
         """These have gone, and count against no limit."""
         self._gone, self._left = self._gone | nodes, {}
+
+    def lose(self, nodes: frozenset[str]) -> None:
+        """Whatever launches nodes may be lost with these."""
+        self._lost, self._left = self._lost | nodes, {}
 
     def failures(self, pod: Pod) -> Iterator[tuple[FilterFailure, NodeSet]]:
         for position in positions(self._setup.scheduler.feasible(pod, self._setup.index.elastic)):
@@ -102,16 +111,20 @@ class Launcher:
     def _open(self, pod: Pod, offers: list[Offer]) -> NodeClaim | None:
         """From the pool of the highest weight, then of the last name; in the zone where it has the fewest."""
         ranked = sorted(self._choices.shuffled(offers), key=lambda offer: self._in_zone[_zone(offer)])
+        full = set[str]()
         for offer in sorted(ranked, key=lambda offer: (offer.pool.weight, offer.pool.name), reverse=True):
             if not isinstance(types := self._types_for(pod, offer), FilterFailure):
                 self.claims.append(claim := NodeClaim(offer, types))
                 self._in_zone[_zone(offer)] += 1
                 return self._put(pod, claim, types)
+            full |= {offer.pool.ref} if types.rule == "pool-limit" else set()
+        self.was_full |= full
         return None
 
     def _put(self, pod: Pod, claim: NodeClaim, types: NodeSet) -> NodeClaim:
         claim.types = types
         claim.pods.append(pod)
+        claim.wanted |= claim.offer.open_requirements(pod.spec)
         add(claim.asked, self._setup.scheduler.capacity.asked(pod))
         self._charge(claim, -1)
         return claim
@@ -122,7 +135,7 @@ class Launcher:
 
     def _left_of(self, pool: Pool) -> Amounts:
         if pool.ref not in self._left:
-            self._left[pool.ref] = {} if self._unlimited else self._offers.left(pool, self._gone)
+            self._left[pool.ref] = {} if self._unlimited else self._offers.left(pool, self._gone, self._lost)
             for claim in (each for each in self.claims if each.offer.pool is pool):
                 self._charge(claim, -1)
         return self._left[pool.ref]
@@ -130,8 +143,10 @@ class Launcher:
     def _types_for(self, pod: Pod, offer: Offer) -> NodeSet | FilterFailure:
         """Those that a new node for this pod could be."""
         pool, asked = offer.pool, self._setup.scheduler.capacity.asked(pod)
-        if fault := self._offers.fault(pool) or (pool.on_demand and ignored_because(pod.spec)):
+        if fault := self._offers.fault(pool, self._lost) or (pool.on_demand and ignored_because(pod.spec)):
             return FilterFailure("no-launch", fault)
+        if failure := self._beside(pod, offer, []):
+            return failure
         # Only Karpenter picks a type for the pod. A node group may launch any of its own.
         suiting = offer.suiting(pod.spec)
         possible = suiting if pool.on_demand else offer.node.types.all if not pool.is_node_pool else 1
@@ -141,13 +156,21 @@ class Launcher:
         if not types or (types != possible and not pool.on_demand):
             enough = (name for name, amount in asked.items() if possible & ~offer.short_of(name, amount))
             short = set(asked).difference(enough) or {n for n in asked if possible & offer.short_of(n, asked[n])}
-            return FilterFailure("resource", some(sorted(short)))
+            return FilterFailure("resource", some(sorted(short)) or "room for its DaemonSets")
         if key := offer.too_few_values(types):
             return FilterFailure("no-launch", f"too few values of {key} suit the pod for the pool's minValues")
         left = self._left_of(pool)
         if not (types := types & offer.within(left)) or offer.too_few_values(types) or self._zone_is_full(offer):
             return FilterFailure("pool-limit", self._offers.spell_limits(pool))
+        scaling = self._offers.scaling(pool, self._lost)
+        if scaling and (pod.spec.priority or 0) < scaling.cutoff and self._must_grow(pool):
+            return FilterFailure("no-launch", f"the autoscaler adds no node for a priority below {scaling.cutoff}")
         return types
+
+    def _must_grow(self, pool: Pool) -> bool:
+        """It has all the nodes of its desired size."""
+        most, left = self._offers.size(pool, self._lost), self._left_of(pool)
+        return bool(most and pool.size and "nodes" in left and left["nodes"] // ONE <= most.nodes - pool.size.nodes)
 
     def _zone_is_full(self, offer: Offer) -> bool:
         """A node group balances its nodes across its zones."""
@@ -161,21 +184,33 @@ class Launcher:
         return self._in_zone[_zone(offer)] >= nodes // len(zones) + gets_one
 
     def _may_share(self, pod: Pod, claim: NodeClaim) -> bool:
-        """The scheduler's model has judged all the rules but those within one node."""
-        peers_of, others = self._setup.scheduler.topology.peers, claim.pods
+        offer, wanted = claim.offer, claim.offer.open_requirements(pod.spec)
+        agreed = wanted <= claim.wanted or self._setup.index.labelled((*wanted, *claim.wanted)) >> offer.position & 1
+        ignored = offer.pool.on_demand and ignored_because(pod.spec)
+        return bool(agreed) and not ignored and not self._beside(pod, offer, claim.pods)
+
+    def _beside(self, pod: Pod, offer: Offer, pods: list[Pod]) -> FilterFailure | None:
+        """The scheduler's model has judged all the rules but those within one node, which has these pods."""
+        topology, others = self._setup.scheduler.topology, [*offer.daemon_pods.values(), *pods]
 
         def repels(one: Pod, other: Pod) -> bool:
             terms = (term for term in one.spec.pod_anti_affinity if term.topology_key == HOSTNAME)
-            return any(peers_of(one, term).include(other) for term in terms)
+            return any(topology.peers(one, term).include(other) for term in terms)
 
         ports = dict(host_ports(pod.spec))
+        if taken := next(
+            (port for other in others if ports for port, _ in host_ports(other.spec) if port in ports), None
+        ):
+            return FilterFailure("host-port", taken)
+        if any(repels(pod, other) or repels(other, pod) for other in others):
+            return FilterFailure("pod-anti-affinity", HOSTNAME)
+        wanted = [topology.peers(pod, term) for term in pod.spec.pod_affinity if term.topology_key == HOSTNAME]
+        if wanted and not (topology.is_first(pod) or any(all(each.include(o) for each in wanted) for o in others)):
+            return FilterFailure("pod-affinity", HOSTNAME)
         spreads = (each for each in hard_spread(pod) if each.topology_key == HOSTNAME)
-        return not (
-            (claim.offer.pool.on_demand and ignored_because(pod.spec))
-            or any(repels(pod, other) or repels(other, pod) for other in others)
-            or (ports and any(port in ports for other in others for port, _ in host_ports(other.spec)))
-            or any(sum(map(spread_peers(pod, each).include, others)) >= each.max_skew for each in spreads)
-        )
+        if any(sum(map(spread_peers(pod, each).include, pods)) >= each.max_skew for each in spreads):
+            return FilterFailure("spread", HOSTNAME)
+        return None
 
 
 def _zone(offer: Offer) -> tuple[str, str]:

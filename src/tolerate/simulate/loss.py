@@ -38,8 +38,9 @@ class Losses:
         pools = (node for node in index.members(index.elastic) if any(selects(s, node.labels) for s in loss.selectors))
         index.absent |= index.named(node.name for node in pools)
         index.mark(LOST, lost)
-        controllers.dead |= lost
-        halted = self._halted(controllers.dead)
+        controllers.binder.dead |= lost
+        controllers.launcher.lose(loss.nodes)
+        halted = self._halted(controllers.binder.dead)
         struck = [replica for position in positions(lost) for replica in replicas.on(position)]
         for replica in struck:
             replicas.set_ready(replica, False)

@@ -1,118 +1,68 @@
-"""What a pool's instance types have for pods once its DaemonSets run, and which of them suit a pod."""
+"""How many nodes each pool may launch, and whether whatever launches them still runs."""
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
-
-from tolerate.kube.pods import Pod, PodSpec
-from tolerate.kube.selectors import NodeSelector, NodeSelectorTerm, selector_of
+from tolerate.cluster.state import ClusterState
+from tolerate.kube.nodes import Node
+from tolerate.kube.pods import Pod
 from tolerate.kube.wording import some
+from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import Provides
-from tolerate.platforms.pool_nodes import PoolNode
+from tolerate.platforms.cluster_autoscaler import Scaling, scaling_of
+from tolerate.platforms.node_classes import fault_of
 from tolerate.platforms.pools import LAUNCHER, Pool, Size
-from tolerate.scheduler.admission import daemon_spec, new_pod, replacement
-from tolerate.scheduler.capacity import Ladder, is_volume_slot
+from tolerate.scheduler.admission import replacement
 from tolerate.scheduler.matching import evicted_after
-from tolerate.scheduler.nodeindex import NodeSet, positions, union
-from tolerate.scheduler.resources import ONE, Amounts, add, amounts, requests
+from tolerate.scheduler.nodeindex import positions
+from tolerate.scheduler.resources import ONE, Amounts, add, amounts
+from tolerate.simulate.offer import Offer
 from tolerate.simulate.placement import Placement
 
-# The fewest that a current instance type attaches.
-_MOST_VOLUMES = 25 * ONE
+
+def capacity_of(node: Node) -> Amounts:
+    """What it counts for against a pool's limits."""
+    return amounts(node.status.capacity or node.status.allocatable) | {"nodes": ONE}
 
 
-class Offer:
-    """For a pool in one zone and of one architecture. A set of its types is a set of positions in `node.types`."""
-
-    def __init__(self, placement: Placement, position: int) -> None:
-        node = placement.index.nodes[position]
-        assert isinstance(node, PoolNode)
-        self._placement, self.position, self.node, self.pool = placement, position, node, node.pool
-        self._ladders: dict[tuple[str, str], Ladder] = {}
-
-    def suiting(self, spec: PodSpec) -> NodeSet:
-        index, node = self._placement.index, self.node
-        terms = (each for each in spec.node_terms if index.matching(NodeSelector((each,))) >> self.position & 1)
-        by_terms = (
-            node.types_meeting(each.match_expressions) for each in (terms if spec.node_terms else [NodeSelectorTerm()])
-        )
-        return node.types_meeting(selector_of(spec.node_selector)) & union(by_terms)
-
-    def is_covered_by(self, specs: Iterable[PodSpec]) -> bool:
-        """Whether one of these selects each node that the pool can launch here."""
-        types = 0
-        for spec in specs:
-            for term in spec.node_terms or [NodeSelectorTerm()]:
-                wanted = (*selector_of(spec.node_selector), *term.match_expressions)
-                if not term.match_fields and all(map(self.node.always_meets, wanted)):
-                    types |= self.node.types_meeting(wanted)
-        return types == self.node.types.all
-
-    def holding(self, asked: Amounts) -> NodeSet:
-        return self.node.types.all & ~union(self.short_of(name, amount) for name, amount in asked.items())
-
-    def short_of(self, resource: str, amount: int) -> NodeSet:
-        if is_volume_slot(resource):
-            return self.node.types.all if amount > _MOST_VOLUMES else 0
-        if ("room", resource) not in self._ladders:
-            self._ladders["room", resource] = Ladder(room.get(resource, 0) for room in self.rooms)
-        return self._ladders["room", resource].short_of(amount)
-
-    def within(self, left: Amounts) -> NodeSet:
-        """The types whose capacity keeps within what is left of the limits."""
-        types = self.node.types.all
-        for resource, amount in left.items():
-            if ("capacity", resource) not in self._ladders:
-                capacities = (self.node.offering(at).capacity.get(resource, 0) for at in range(len(self.rooms)))
-                self._ladders["capacity", resource] = Ladder(capacities)
-            types &= self._ladders["capacity", resource].short_of(max(amount, 0) + 1)
-        return types
-
-    def too_few_values(self, types: NodeSet) -> str | None:
-        """The label of which these types have fewer values than the pool's `minValues`."""
-        for key, least in self.pool.min_values.items():
-            domains = self.node.types.domains(self.pool.usual_key(key)).values()
-            if domains and sum(1 for own in domains if own & types) < least:
-                return key
-        return None
-
-    @cached_property
-    def rooms(self) -> list[Amounts]:
-        """For each type, less its DaemonSets."""
-        placement, types = self._placement, self.node.types
-        rooms = [dict(self.node.offering(position).room) for position in positions(types.all)]
-        for daemon_set in placement.before.daemon_sets:
-            if placement.served_by(daemon_set) >> self.position & 1:
-                pods = (replacement(placement.snapshot, daemon_set, pod) for pod in daemon_set.pods)
-                asked = requests((next(pods, None) or new_pod(placement.snapshot, daemon_set)).spec)
-                for position in positions(self.suiting(daemon_spec(daemon_set))):
-                    add(rooms[position], asked, -1)
-        return rooms
+def left_of_limits(pool: Pool, state: ClusterState, size: int | None = None) -> Amounts:
+    """As things stand. A size is a limit on nodes."""
+    limits, used = amounts(pool.limits), dict[str, int]()
+    limits |= {} if size is None else {"nodes": min(size * ONE, limits.get("nodes", size * ONE))}
+    for node in filter(pool.has, state.snapshot.nodes):
+        add(used, capacity_of(node))
+    # Its status also counts the nodes that have yet to join.
+    stated = amounts(next((each for each in state.pools if each.ref == pool.ref), pool).used)
+    return {name: amount - max(used.get(name, 0), stated.get(name, 0)) for name, amount in limits.items()}
 
 
 class Offers:
     def __init__(self, placement: Placement) -> None:
         self._placement, self._state = placement, placement.before
         self.at = {position: Offer(placement, position) for position in positions(placement.index.elastic)}
+        self._survivors: dict[tuple[Provides, frozenset[str]], list[Workload]] = {}
 
-    def size(self, pool: Pool) -> Size | None:
+    def scaling(self, pool: Pool, lost: frozenset[str] = frozenset()) -> Scaling | None:
+        """Of the autoscaler that grows this node group."""
+        scalers = () if pool.is_node_pool else self._surviving(Provides.NODE_GROUP_SCALING, lost)
+        return next((own for each in scalers if (own := scaling_of(each.template.spec)).grows(pool.name)), None)
+
+    def size(self, pool: Pool, lost: frozenset[str] = frozenset()) -> Size | None:
         """How many nodes it may have. A node group grows only through an autoscaler."""
-        return (pool.max_size or pool.size) if self._scaler_survives else pool.size
+        if not ((scaling := self.scaling(pool, lost)) and pool.max_size):
+            return pool.size
+        if scaling.most_nodes is None:
+            return pool.max_size
+        others = sum(not pool.has(node) for node in self._state.snapshot.nodes)
+        most = Size(max(scaling.most_nodes - others, 0), "the autoscaler's --max-nodes-total")
+        return max(min(pool.max_size, most), pool.size or most)
 
-    def left(self, pool: Pool, gone: frozenset[str]) -> Amounts:
-        """Of its limits, once these nodes have gone. A size is a limit on nodes."""
-        nodes = [node for node in self._state.snapshot.nodes if pool.has(node)]
-        left, size, used = amounts(pool.limits), self.size(pool), {"nodes": len(nodes) * ONE}
-        for node in nodes:
-            add(used, amounts(node.status.capacity or node.status.allocatable))
-        own = next((each for each in self._state.pools if each.ref == pool.ref), pool)
-        # Its status also counts the nodes that have yet to join.
-        used |= {name: max(amount, used.get(name, 0)) for name, amount in amounts(own.used).items()}
-        for node in nodes:
-            # A node group replaces a node only after it has gone, but its size then counts the new one.
-            if node.name in (gone if pool.is_node_pool else self._placement.change.removed):
-                add(used, amounts(node.status.capacity or node.status.allocatable) | {"nodes": ONE}, -1)
-        left |= {"nodes": min(size.nodes * ONE, left.get("nodes", size.nodes * ONE))} if size else {}
-        return {name: amount - used.get(name, 0) for name, amount in left.items()}
+    def left(self, pool: Pool, gone: frozenset[str], lost: frozenset[str] = frozenset()) -> Amounts:
+        """Of its limits, once these nodes have gone."""
+        size, change = self.size(pool, lost), self._placement.change
+        left = left_of_limits(pool, self._state, size.nodes if size else None)
+        # A node group replaces a node only after it has gone, but its size then counts the new one.
+        freed = gone - (change.roll.nodes - change.unlike) if pool.is_node_pool else change.removed
+        for node in (each for each in self._state.snapshot.nodes if each.name in freed and pool.has(each)):
+            add(left, {name: amount for name, amount in capacity_of(node).items() if name in left})
+        return left
 
     def spell_limits(self, pool: Pool) -> str:
         size = self.size(pool)
@@ -121,35 +71,36 @@ class Offers:
         limits = [f"limits.{name} allows {amount}" for name, amount in pool.limits.items()]
         return some([*limits, *([f"{size.field} allows {size.nodes}"] if size else [])])
 
-    def fault(self, pool: Pool) -> str:
-        """Why it launches nothing, whatever the pod."""
-        if pool.fault:
-            return f"it {pool.fault}"
+    def fault(self, pool: Pool, lost: frozenset[str] = frozenset()) -> str:
+        """Why it launches nothing, whatever the pod. `lost` are nodes that are lost beyond the change."""
+        snapshot = self._state.snapshot
+        if fault := fault_of(pool, snapshot):
+            return f"it {fault}"
         if pool.standby and pool.size:
             return "it is static"
+        # Plain manifests need not be everything that the cluster runs.
+        needs_launcher = pool.is_node_pool and not pool.auto_mode and snapshot.nodes and snapshot.saw(Pod)
         return (
-            ""
-            if pool.auto_mode or not pool.is_node_pool or self._launcher_survives
-            else f"{LAUNCHER} will not be running"
+            f"{LAUNCHER} will not be running"
+            if needs_launcher and not self._surviving(Provides.NODE_POOLS, lost)
+            else ""
         )
 
-    @cached_property
-    def _launcher_survives(self) -> bool:
-        snapshot = self._state.snapshot
-        # Plain manifests need not be everything that the cluster runs.
-        return not (snapshot.nodes and snapshot.saw(Pod)) or any(self._survivors(Provides.NODE_POOLS))
+    def _surviving(self, job: Provides, lost: frozenset[str]) -> list[Workload]:
+        if (job, lost) not in self._survivors:
+            doing = self._state.agents.providing(job)
+            self._survivors[job, lost] = [
+                each for each in doing if any(self._survives(each, pod, lost) for pod in each.pods)
+            ]
+        return self._survivors[job, lost]
 
-    @cached_property
-    def _scaler_survives(self) -> bool:
-        return any(self._survivors(Provides.NODE_GROUP_SCALING))
-
-    def _survivors(self, job: Provides) -> Iterator[bool]:
-        """For each ready pod that does this job: whether it stays, or may run on a node that needs no launch."""
+    def _survives(self, workload: Workload, pod: Pod, lost: frozenset[str]) -> bool:
+        """It is ready, and stays or may run on a node that needs no launch."""
         placement, change = self._placement, self._placement.change
-        vacated = change.drained | change.removed | change.loss.nodes
+        vacated = change.drained | change.removed | change.loss.nodes | change.unlike | lost
         fixed = ~(placement.on_demand | placement.dead | placement.index.named(vacated))
-        for workload in self._state.agents.providing(job):
-            for pod in (each for each in workload.pods if each.ready):
-                taints = change.taints_on.get(pod.spec.node_name, ())
-                stays = pod.spec.node_name not in vacated and evicted_after(pod.spec.tolerations, taints) is None
-                yield stays or bool(placement.scheduler.allowed(replacement(placement.snapshot, workload, pod)) & fixed)
+        taints = change.taints_on.get(pod.spec.node_name, ())
+        stays = pod.spec.node_name not in vacated and evicted_after(pod.spec.tolerations, taints) is None
+        return pod.ready and (
+            stays or bool(placement.scheduler.allowed(replacement(placement.snapshot, workload, pod)) & fixed)
+        )

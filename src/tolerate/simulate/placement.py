@@ -11,7 +11,6 @@ from tolerate.kube.taints import Taint, Tolerations
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.karpenter import AUTO_MODE_DRIVER
 from tolerate.platforms.pool_nodes import PoolNode
-from tolerate.platforms.roles import CSI_NODE
 from tolerate.scheduler.admission import daemon_spec, new_pod
 from tolerate.scheduler.matching import tolerates_for_ever
 from tolerate.scheduler.nodeindex import EVERYWHERE, NodeIndex, NodeSet, positions, union
@@ -151,7 +150,7 @@ class Placement:
             auto_mode = index.named(node.name for node in pools if node.pool.auto_mode)
             if driver == AUTO_MODE_DRIVER:
                 lacking |= index.elastic & ~auto_mode
-            elif plugins := agents.serving(agents.with_role(CSI_NODE), driver):
+            elif plugins := agents.serving(self.before.daemon_sets, driver):
                 lacking |= index.elastic & ~union(map(self.served_by, plugins))
             elif any(has):
                 lacking |= auto_mode

@@ -1,20 +1,21 @@
 """A pool that `--add` names: a new one comes in, and one that the cluster has is edited."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import msgspec
 
-from tolerate.kube.nodes import ARCH, INSTANCE_TYPE, ZONE, Node
+from tolerate.kube.nodes import ARCH, INSTANCE_TYPE, OS, ZONE, Node
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.taints import Taint
 from tolerate.kube.wording import count, some
-from tolerate.platforms.catalogue import DISCOVERED_LABELS, OWN_LABELS, known_taint, matches_any
-from tolerate.platforms.karpenter import with_node_class
+from tolerate.platforms.catalogue import CAPACITY_LABELS, DISCOVERED_LABELS, OWN_LABELS, known_taint, matches_any
 from tolerate.platforms.locks import LOCKS
+from tolerate.platforms.node_classes import with_node_class
 from tolerate.platforms.pool_nodes import nodes_of, pools_in
-from tolerate.platforms.pools import LAUNCHER, Pool
+from tolerate.platforms.pools import LAUNCHER, NodeSettings, Pool
 from tolerate.scheduler.matching import accepts
+from tolerate.scheduler.resources import ONE, thousandths
 from tolerate.simulate.change import NodeChange
 
 
@@ -23,17 +24,65 @@ def with_pools(change: NodeChange, pools: Sequence[Pool], snapshot: Snapshot) ->
     staying = {ref: [node for node in own if node.name not in change.removed] for ref, own in members.items()}
     # A ClusterConfig lists the old group beside the new. Adding that back would hide what its removal breaks.
     kept = [p for p in pools if not p.from_cluster_config or len(staying[p.ref]) == len(members[p.ref])]
-    for pool in (with_node_class(each, snapshot) for each in kept or pools):
-        nodes = staying[pool.ref]
-        if not nodes:
-            change = _bringing(change, pool, snapshot)
-        elif pool.is_node_pool:
-            change = _replacing(change, pool, _drifted(pool, nodes, snapshot), snapshot)
-        elif unlike := [node for node in nodes if not _could_be(pool, node)]:
-            change = _replacing(change, pool, unlike, snapshot)
-        else:
-            change = _in_place(change, pool, nodes, snapshot)
+    existing, given = {pool.ref: pool for pool in pools_in(snapshot)}, kept or pools
+    for pool in (*(with_node_class(each, snapshot) for each in given), *_sharing_a_class(given, existing.values())):
+        nodes = [node for node in snapshot.nodes if pool.has(node) and node.name not in change.removed]
+        change = (
+            _edited(change, pool, existing.get(pool.ref), nodes, snapshot)
+            if nodes
+            else _bringing(change, pool, snapshot)
+        )
     return change
+
+
+def _sharing_a_class(given: Sequence[Pool], existing: Iterable[Pool]) -> Iterator[Pool]:
+    """An edit of a node class is one of each pool that has it."""
+    classes = {(pool.auto_mode, pool.node_class.name): pool.node_class for pool in given if pool.node_class.is_read}
+    for pool in (each for each in existing if each.node_class.name and all(each.ref != other.ref for other in given)):
+        new = classes.get((pool.auto_mode, pool.node_class.name))
+        if new and _class_differs(pool.node_class, new):
+            yield msgspec.structs.replace(pool, node_class=new)
+
+
+def _edited(change: NodeChange, pool: Pool, old: Pool | None, nodes: list[Node], snapshot: Snapshot) -> NodeChange:
+    most_pods = pool.node_class.kubelet.max_pods
+    is_resized = (
+        old.node_class.sizes != pool.node_class.sizes
+        if old
+        else most_pods
+        and any(thousandths(node.status.allocatable.get("pods", most_pods)) != most_pods * ONE for node in nodes)
+    )
+    pool = msgspec.structs.replace(pool, is_resized=bool(is_resized))
+    change, nodes = _shrunk(change, pool, nodes, snapshot)
+    if not pool.is_node_pool:
+        unlike = [node for node in nodes if is_resized or not _could_be(pool, node)]
+        if unlike:
+            return _replacing(change, pool, unlike, snapshot)
+        return _in_place(change, pool, nodes, snapshot) if nodes else _bringing(change, pool, snapshot)
+    drifted = _drifted(pool, old, nodes)
+    if pool.node_class.has_user_data and len(drifted) < len(nodes):
+        doubt = f"{pool.ref}: a change of userData replaces all its nodes, and is not read; if there is one, add --roll"
+        change = change if change.roll.nodes else replace(change, doubts=(*change.doubts, doubt))
+    return _replacing(change, pool, drifted, snapshot)
+
+
+def _shrunk(change: NodeChange, pool: Pool, nodes: list[Node], snapshot: Snapshot) -> tuple[NodeChange, list[Node]]:
+    """Also the nodes that stay. Which ones go is not known, so the emptiest do, and that is no ground for "Safe"."""
+    # eksctl applies only the bounds to a group that exists.
+    sizes = (pool.max_size, None if pool.from_cluster_config else pool.size)
+    if not (size := min((each for each in sizes if each and each.nodes < len(nodes)), default=None)):
+        return change, nodes
+    ranked = sorted(nodes, key=lambda node: (-len(snapshot.pods_on.get(node.name, ())), node.name))
+    going = frozenset(node.name for node in ranked[max(size.nodes, 0) :])
+    ends = f"{pool.ref}: its {size.field} of {size.nodes} ends {len(going):,} of its {count(len(nodes), 'node')}"
+    change = replace(
+        change,
+        removed=change.removed | going,
+        roll=change.roll._replace(nodes=change.roll.nodes - going),
+        scope=(*change.scope, f"{ends}, taken to be {some(sorted(going))}."),
+        doubts=change.doubts + (f"{ends}, and which ones is not known; name them with --remove",) * (size.nodes > 0),
+    )
+    return change, [node for node in nodes if node.name not in going]
 
 
 def _bringing(change: NodeChange, pool: Pool, snapshot: Snapshot) -> NodeChange:
@@ -47,40 +96,59 @@ def _replacing(change: NodeChange, pool: Pool, nodes: list[Node], snapshot: Snap
     elif pool.is_node_pool:
         sentence = f"Edits {pool.ref}, so {LAUNCHER} replaces {count(len(names), 'node')}: {some(sorted(names))}."
     else:
-        sentence = f"Replaces {count(len(names), 'node')} of {pool.ref}, since their type or zone cannot be edited."
+        sentence = (
+            f"Replaces {count(len(names), 'node')} of {pool.ref}, since what kind of node it has cannot be edited."
+        )
     drifted = change.drifted | names if pool.is_node_pool else change.drifted
-    change = replace(change, removed=change.removed | names, drifted=drifted, scope=(*change.scope, sentence))
+    roll = change.roll._replace(nodes=change.roll.nodes - names)
+    change = replace(
+        change, removed=change.removed | names, roll=roll, drifted=drifted, scope=(*change.scope, sentence)
+    )
     return _bringing(change, pool, snapshot)
 
 
-def _drifted(pool: Pool, nodes: list[Node], snapshot: Snapshot) -> list[Node]:
-    """All, if its template changes; otherwise those that no longer meet its requirements."""
+def _drifted(pool: Pool, old: Pool | None, nodes: list[Node]) -> list[Node]:
+    """All, if its template or class changes; otherwise those that no longer meet its requirements."""
 
     def template(each: Pool) -> object:
-        return each.labels, set(each.taints), set(each.startup_taints), each.template, each.kubelet, each.disk
+        return each.labels, set(each.taints), set(each.startup_taints), each.template
 
-    def shows_template(node: Node) -> bool:
-        labelled = all(node.labels.get(key) == value for key, value in pool.labels.items() if _is_users(key))
-        return labelled and _lasting(node) - set(pool.startup_taints) == set(pool.taints)
-
-    old = next((each for each in pools_in(snapshot) if each.ref == pool.ref), None)
-    if old and template(old) != template(pool):
+    if pool.is_resized or (
+        old and (template(old) != template(pool) or _class_differs(old.node_class, pool.node_class))
+    ):
         return nodes
-    return [node for node in nodes if not (_could_be(pool, node) and (old or shows_template(node)))]
+    return [node for node in nodes if not (_could_be(pool, node) and (old or _shows_template(pool, node)))]
+
+
+def _class_differs(old: NodeSettings, new: NodeSettings) -> bool:
+    return old.is_read and (old.sizes, old.template) != (new.sizes, new.template)
+
+
+def _shows_template(pool: Pool, node: Node) -> bool:
+    labelled = all(node.labels.get(key) == value for key, value in pool.labels.items() if is_users_label(key))
+    return labelled and _lasting(node) - set(pool.startup_taints) == set(pool.taints)
 
 
 def _could_be(pool: Pool, node: Node) -> bool:
     """A dump may have dropped a label that the platform sets."""
     labels = node.labels
-    stated = (rule for rule in pool.requirements if rule.key in labels or _is_users(rule.key))
-    kinds = (key for key in (ARCH, INSTANCE_TYPE, ZONE) if key in labels)
+    stated = (rule for rule in pool.rules if rule.key in labels or is_users_label(rule.key))
+    kinds = (key for key in (ARCH, OS, INSTANCE_TYPE, ZONE, *CAPACITY_LABELS) if key in labels)
     return all(accepts(r, labels.get(r.key)) for r in stated) and all(pool.allows(key, labels[key]) for key in kinds)
+
+
+def launches_like(pool: Pool, node: Node, snapshot: Snapshot) -> bool:
+    """Whether a new node of this NodePool would be to this one's pods what it is."""
+    pods = snapshot.pods_on.get(node.name, ())
+    wanted = {each.key for pod in pods for each in pod.spec.node_requirements if each.key in node.labels}
+    by_hand = any(is_users_label(key) and key not in pool.labels and not pool.bounds(key) for key in wanted)
+    return not (by_hand or pool.is_resized) and _could_be(pool, node) and _shows_template(pool, node)
 
 
 def _in_place(change: NodeChange, pool: Pool, nodes: list[Node], snapshot: Snapshot) -> NodeChange:
     """What all its nodes have, and the platform did not set, is taken to be the group's."""
-    labels = {key: value for key, value in pool.labels.items() if _is_users(key) or key.startswith("node-role.")}
-    shared = set.intersection(*({key for key in node.labels if _is_users(key)} for node in nodes))
+    labels = {key: value for key, value in pool.labels.items() if is_users_label(key) or key.startswith("node-role.")}
+    shared = set.intersection(*({key for key in node.labels if is_users_label(key)} for node in nodes))
     dropped_labels = sorted(shared - labels.keys())
     dropped_taints = sorted(set.intersection(*map(_lasting, nodes)) - set(pool.taints))
     new_labels = [f"{key}={value}" for key, value in labels.items() if any(n.labels.get(key) != value for n in nodes)]
@@ -99,25 +167,17 @@ def _in_place(change: NodeChange, pool: Pool, nodes: list[Node], snapshot: Snaps
     names = frozenset(node.name for node in nodes)
     edits = {"gain": [*new_taints, *new_labels], "lose": [*dropped_taints, *dropped_labels]}
     effect = ", and ".join(f"{verb} {some(items)}" for verb, items in edits.items() if items) or "stay as they are"
-    shrinks = [size for size in (pool.max_size, pool.size) if size and size.nodes < len(nodes)]
     change = replace(
         change,
         reach={**change.reach, **{taint: names.union(change.reach.get(taint, ())) for taint in new_taints}},
         edited={**change.edited, **{node.name: edited(node) for node in nodes}},
         scope=(*change.scope, f"Edits {pool.ref} in place: its {count(len(nodes), 'node')} {effect}."),
-        doubts=change.doubts
-        + tuple(
-            f"{pool.ref}: its {size.field} of {size.nodes} ends some of its {len(nodes)} nodes; name them with --remove"
-            for size in shrinks[:1]
-            # eksctl applies only the bounds to a group that exists.
-            if size is pool.max_size or not pool.from_cluster_config
-        ),
     )
     grows = any(size and size.nodes > len(nodes) for size in (pool.size, pool.max_size))
     return _bringing(change, pool, snapshot) if grows else change
 
 
-def _is_users(key: str) -> bool:
+def is_users_label(key: str) -> bool:
     locks = (lock.node_label for lock in LOCKS.values())
     return not (matches_any(OWN_LABELS, key) or key.startswith((*DISCOVERED_LABELS, *locks)))
 

@@ -2,17 +2,26 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from msgspec.structs import replace
 
 from tolerate.kube.base import Ref
+from tolerate.kube.controllers import Deployment
 from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.budgets import Covered
 from tolerate.scheduler.quotas import Quotas
-from tolerate.scheduler.scheduler import FilterFailure
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.setup import NewPod, Setup
+
+
+class Ending(Enum):
+    """When a pod that is deleted is gone."""
+
+    AT_ONCE = auto()
+    AFTER_GRACE = auto()
+    NEVER = auto()
 
 
 @dataclass(eq=False, slots=True)
@@ -29,16 +38,21 @@ class Replica:
     new: NewPod | None = None
     is_displaced: bool = False
     by_taint: bool = False
-    # The scheduler has bound it to a node where it cannot start, for this reason.
-    stuck: FilterFailure | None = None
+    # The scheduler has bound it to a node where it cannot start.
+    stuck: bool = False
 
     @property
     def workload(self) -> Workload:
         return self.impact.workload
 
     @property
+    def next_pod(self) -> Pod:
+        assert self.new
+        return self.new.pod
+
+    @property
     def is_stranded(self) -> bool:
-        return self.is_displaced and (self.position is None or self.stuck is not None)
+        return self.is_displaced and (self.position is None or self.stuck)
 
 
 class Replicas:
@@ -51,8 +65,11 @@ class Replicas:
         self.quotas = Quotas(setup.snapshot)
         self._arrivals: dict[int, list[Replica]] = defaultdict(list)
         self._starting: list[Replica] = []
+        self._stopping: list[tuple[Pod, int]] = []
         # How many more ready pods each workload and each budget has than at the start.
         self._more: Counter[Workload | Covered] = Counter()
+        # How many of each workload's Pending pods are ready.
+        self._started: Counter[Workload] = Counter()
 
     def of(self, pod: Pod) -> Replica:
         if id(pod) not in self.touched:
@@ -74,18 +91,30 @@ class Replicas:
     def healthy(self, covered: Covered) -> int:
         return covered.healthy + self._more[covered]
 
-    def remove(self, replica: Replica, *, terminating: bool = False) -> None:
-        """A pod that stays `terminating` keeps its room, its claims and its anti-affinity."""
+    def budgets_of(self, replica: Replica) -> list[Covered]:
+        """Those that select its present pod."""
+        return replica.new.budgets if replica.new else self._setup.budgets_of(replica.original)
+
+    def remove(self, replica: Replica, ending: Ending = Ending.AT_ONCE) -> None:
+        """While a pod is Terminating it keeps its room, its claims and its anti-affinity."""
         pod, position = replica.pod, replica.position
         self.set_ready(replica, False)
         if pod and position is not None:
             self._scheduler.unbind(pod, position)
-            if terminating:
-                metadata = replace(pod.metadata, deletion_timestamp=self._setup.snapshot.now)
-                self._scheduler.bind(Pod(metadata, pod.spec), position)
+            if ending is not Ending.AT_ONCE:
+                terminating = Pod(replace(pod.metadata, deletion_timestamp=self._setup.snapshot.now), pod.spec)
+                self._scheduler.bind(terminating, position)
+                self._stopping += [(terminating, position)] if ending is Ending.AFTER_GRACE else []
         if pod:
             self.quotas.release(pod)
-        replica.pod = replica.position = replica.stuck = None
+        replica.pod, replica.position, replica.stuck = None, None, False
+
+    def stop(self) -> bool:
+        """The grace periods run out. False if no pod was in one."""
+        stopping, self._stopping = self._stopping, []
+        for pod, position in stopping:
+            self._scheduler.unbind(pod, position)
+        return bool(stopping)
 
     def bind(self, replica: Replica, position: int) -> None:
         assert replica.pod
@@ -112,12 +141,17 @@ class Replicas:
     def set_ready(self, replica: Replica, ready: bool) -> None:
         if replica.ready != ready:
             replica.ready, step = ready, 1 if ready else -1
-            for covered in self._setup.budgets_of(replica.original):
-                self._more[covered] += step
-            self.add_ready(replica.impact, step)
+            self._started[replica.workload] += 0 if replica.original.spec.node_name else step
+            self.add_ready(replica.impact, self.budgets_of(replica), step)
 
-    def add_ready(self, impact: WorkloadImpact, step: int) -> None:
-        self._more[impact.workload] += step
+    def add_ready(self, impact: WorkloadImpact, budgets: list[Covered], step: int) -> None:
+        workload, before = impact.workload, self._setup.ready(impact.workload)
+        for covered in budgets:
+            self._more[covered] += step
+        now = before + self._more[workload] + step
+        if isinstance(workload.controller, Deployment):
+            # Its rollout takes an old pod away for each surge pod that becomes ready.
+            now = min(now, max(before, workload.controller.spec.replicas))
+        self._more[workload] = now - before
         if impact.fewest_ready is not None:
-            now = self._setup.ready(impact.workload) + self._more[impact.workload]
-            impact.fewest_ready = min(impact.fewest_ready, now)
+            impact.fewest_ready = min(impact.fewest_ready, max(now, self._started[workload]))

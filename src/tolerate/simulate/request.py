@@ -3,11 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
-
-import msgspec
 
 from tolerate.kube.base import Ref
 from tolerate.kube.errors import InputError
@@ -19,8 +16,8 @@ from tolerate.kube.taints import Taint
 from tolerate.kube.wording import count, some
 from tolerate.platforms.catalogue import CAPACITY_LABELS, POOL_LABELS
 from tolerate.platforms.locks import LOCKS, lockable_nodes, platform_of
-from tolerate.platforms.pool_nodes import PoolNode, nodes_of, pools_in
-from tolerate.platforms.pools import NODE_POOL, Pool
+from tolerate.platforms.pool_nodes import PoolNode
+from tolerate.platforms.pools import Pool
 from tolerate.scheduler.matching import selects
 from tolerate.simulate.change import Loss, NodeChange, Roll
 from tolerate.simulate.pool_edits import with_pools
@@ -98,29 +95,6 @@ def change_for(
     keys = frozenset(each.key for selector in _selectors(texts) for each in selector)
     flags, check_flags = _words(given), _words(only_check)
     return replace(found, reach=reach, scope=tuple(scope), flags=flags, check_flags=check_flags, selector_keys=keys)
-
-
-def with_own_pools(change: NodeChange, snapshot: Snapshot) -> NodeChange:
-    """With the NodePools that the cluster has, and that the change leaves as they are."""
-    given, nodes = {pool.ref for pool in change.pools}, []
-    for pool in (each for each in pools_in(snapshot) if each.ref not in given):
-        own = {node.name for node in snapshot.nodes if pool.has(node)}
-        # To remove all of a pool's nodes by its name is to delete the pool.
-        retired = own and own <= change.removed and NODE_POOL in change.selector_keys
-        # One whose requirements contradict each other launches nothing.
-        with suppress(InputError):
-            nodes += [] if retired else nodes_of(msgspec.structs.replace(pool, standby=True), snapshot)
-    # A taint that is meant for every node, or for every node of a pool, is taken to come to its new ones too.
-    reach = {}
-    for taint, names in change.reach.items():
-        spared = {node.pool.ref for node in nodes if not _reaches_pool(names, node.pool, snapshot)}
-        reach[taint] = names | {node.name for node in nodes if node.pool.ref not in spared}
-    return replace(change, reach=reach, added=(*change.added, *nodes))
-
-
-def _reaches_pool(reached: frozenset[str], pool: Pool, snapshot: Snapshot) -> bool:
-    own = [node for node in snapshot.nodes if pool.has(node)]
-    return all(node.name in reached for node in (own if len(own) > 1 else snapshot.nodes))
 
 
 def _words(flags: Mapping[str, Sequence[str]]) -> tuple[str, ...]:

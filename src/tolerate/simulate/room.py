@@ -62,7 +62,7 @@ class Room:
         setup, index = self._setup, self._index
         if replicas[0].workload.is_daemon_set:
             return True
-        nodes = setup.scheduler.allowed(pod) & ~controllers.dead & ~controllers.cordoned
+        nodes = setup.scheduler.allowed(pod) & ~controllers.binder.dead & ~controllers.binder.cordoned
         if any(lacking & nodes & ~index.elastic for _, lacking in setup.placement.cannot_mount(pod)):
             return False
         landed = union(1 << each.position for each in replicas if each.position is not None)

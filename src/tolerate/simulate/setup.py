@@ -11,13 +11,15 @@ from tolerate.cluster.taints import Taints
 from tolerate.kube.base import condition
 from tolerate.kube.nodes import Node
 from tolerate.kube.pods import Pod
+from tolerate.kube.services import MutatingWebhookConfiguration
 from tolerate.kube.workloads import Workload
-from tolerate.scheduler.admission import daemon_spec, new_pod, replacement
+from tolerate.scheduler.admission import daemon_spec, is_outdated, labels_passed_on, new_pod, ordinal, replacement
 from tolerate.scheduler.budgets import Covered
-from tolerate.scheduler.matching import evicted_after, soonest
+from tolerate.scheduler.matching import evicted_after, selects, soonest
 from tolerate.scheduler.nodeindex import NodeIndex
+from tolerate.scheduler.preemption import Preemption
 from tolerate.scheduler.resources import requests
-from tolerate.simulate.admission import refusals
+from tolerate.simulate.admission import broken_revision, refusals
 from tolerate.simulate.change import NodeChange
 from tolerate.simulate.impact import NeverReplaced, WorkloadImpact
 from tolerate.simulate.offers import Offers
@@ -34,6 +36,10 @@ class NewPod(NamedTuple):
     doubts: list[str]
     # Its node lists no such resource, so dynamic resource allocation must serve it.
     unlisted_resource: str | None
+    # Those of the old pod's that select it too.
+    budgets: list[Covered]
+    # Why it will not become ready, though the old pod was.
+    fault: NeverReplaced | None = None
 
 
 class Setup:
@@ -46,7 +52,7 @@ class Setup:
             self.index = NodeIndex(change.begun_on(self.snapshot.nodes), lambda n: (n.name in change.gone, n.name))
         self.placement = Placement(before, change, self.index, taints, (p for p in self.snapshot.pods if p.active))
         self.scheduler = self.placement.scheduler
-        self.offers = Offers(self.placement)
+        self.offers, self.preemption = Offers(self.placement), Preemption(self.scheduler)
         self._new_pods: dict[tuple[Workload, bytes, bool], NewPod] = {}
         self._free: dict[str, list[float]] = {}
         self._ready: dict[Workload, int] = {}
@@ -73,7 +79,8 @@ class Setup:
         """For a Pending pod, that pod itself."""
         key = workload, likeness(workload, old), not old.spec.node_name
         if key not in self._new_pods:
-            self._new_pods[key] = self._made(workload, old) if old.spec.node_name else NewPod(old, None, [], None)
+            made = self._made(workload, old) if old.spec.node_name else None
+            self._new_pods[key] = made or NewPod(old, None, [], None, self.budgets_of(old))
         return self._new_pods[key]
 
     def _made(self, workload: Workload, old: Pod) -> NewPod:
@@ -83,7 +90,20 @@ class Setup:
         if any(condition(each.status.conditions, "ReplicaFailure").status == "True" for each in controllers):
             doubts.append("the API server has been refusing its new pods")
         unlisted = (name for name in requests(old.spec) if "/" in name and node and name not in node.status.allocatable)
-        return NewPod(pod, next(refusals(self.before, workload, pod), None), doubts, next(unlisted, None))
+        policies = self.before.services.newer_policies(old)
+        doubts += [f"{policy.ref} is newer than its pods, and may refuse new ones" for policy in policies]
+        maker, refusal = workload.controller_of(old), next(refusals(self.before, workload, pod), None)
+        updated = maker and (workload.is_daemon_set or (is_outdated(maker, old) and ordinal(old) >= maker.partition))
+        fault = broken_revision(workload) if updated else None
+        return NewPod(pod, refusal, doubts, next(unlisted, None), self._budgets_passed_on(workload, old), fault)
+
+    def _budgets_passed_on(self, workload: Workload, old: Pod) -> list[Covered]:
+        """A label that the template lacks may come from a webhook. Otherwise it was put on the pod."""
+        budgets, hooks = self.budgets_of(old), self.before.services.called_for(old)
+        if not budgets or any(isinstance(hook.configuration, MutatingWebhookConfiguration) for hook in hooks):
+            return budgets
+        labels = labels_passed_on(workload, old)
+        return [each for each in budgets if selects(each.selector, labels)]
 
     def impact(self, workload: Workload) -> WorkloadImpact:
         """With nothing done to it yet."""

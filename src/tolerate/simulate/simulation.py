@@ -23,8 +23,8 @@ from tolerate.simulate.change import NodeChange
 from tolerate.simulate.forecast import Forecast
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.kept_off import KeptOff
+from tolerate.simulate.own_pools import with_own_pools, with_unlike_nodes
 from tolerate.simulate.placement import Placement
-from tolerate.simulate.request import with_own_pools
 from tolerate.simulate.setup import Setup
 
 _RUNNING = PodStatus("Running", conditions=(Condition("Ready", "True"),))
@@ -87,9 +87,9 @@ class Simulation(ClusterState):
 
     @property
     def harm_elsewhere(self) -> str:
-        """A sentence, if system workloads break outside the namespace that the report is narrowed to."""
+        """A sentence, if workloads break outside the namespace that the report is narrowed to."""
         outside = (each for ref, each in self.impacts.items() if not self.is_reported(ref))
-        broken = [each.workload for each in outside if each.is_harmed and self.is_system(each.workload)]
+        broken = [each.workload for each in outside if each.is_harmed or each.is_at_risk]
         refs = [each.ref for each in self.by_stage(broken)]
         return f"Outside {self.namespace}, {self.change.title} breaks {some(refs, 2)}; leave out -n." if refs else ""
 
@@ -156,7 +156,7 @@ class Simulation(ClusterState):
 
 def simulate(before: ClusterState, change: NodeChange | None = None) -> Simulation:
     """The cluster's own NodePools come into it only where a pod needs them."""
-    after = Simulation(before, change or NodeChange({}))
+    after = Simulation(before, with_unlike_nodes(change or NodeChange({}), before))
     if after.change.is_empty or not before.pools or not after.forecast.lacks_room:
         return after
     helped = Simulation(before, with_own_pools(after.change, before.snapshot))

@@ -75,3 +75,4 @@ def evict_by_timers(controllers: Controllers, due: Iterable[tuple[Pod, int]]) ->
             replica.by_taint = replica.original.spec.node_name in controllers.setup.change.taints_on
             controllers.evict(replica, after)
         controllers.schedule()
+        controllers.await_termination()

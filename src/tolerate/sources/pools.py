@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tolerate.kube.base import Labels, Struct
+from tolerate.kube.base import Labels, Object, Struct
 from tolerate.kube.errors import InputError
 from tolerate.kube.nodes import ARCH, INSTANCE_TYPE, OS, ZONE
 from tolerate.kube.pods import Present
@@ -18,14 +18,16 @@ from tolerate.kube.wording import some
 from tolerate.platforms.catalogue import needs_an_agent
 from tolerate.platforms.ec2 import Kubelet
 from tolerate.platforms.eks import EKSCTL_GROUP, NODE_GROUP
-from tolerate.platforms.karpenter import EC2NodeClass, NodePool, pool_of
-from tolerate.platforms.pools import Pool, Size
+from tolerate.platforms.karpenter import NodePool, pool_of
+from tolerate.platforms.node_classes import EC2NodeClass, NodeClass
+from tolerate.platforms.pools import ZONE_NAME, NodeSettings, Pool, Size
 from tolerate.platforms.resources import unknown_pool_fields
 from tolerate.sources.documents import documents_in
 from tolerate.sources.files import contents
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
-_ZONE_NAME = re.compile(r"[a-z]{2}(-[a-z]+)+-\d+[a-z]")
+_PLAIN_IMAGE = re.compile("(AL2|BOTTLEROCKET)_(x86|ARM)_64(_FIPS)?|AL2023_.*_STANDARD")
+_CLASSES: dict[str, type[Object]] = {kind.__name__: kind for kind in (EC2NodeClass, NodeClass)}
 _CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
 # What eksctl takes where a group says nothing.
 _EKSCTL_TYPE, _EKSCTL_NODES = "m5.large", 2
@@ -44,7 +46,9 @@ class _Nodegroup(Struct, frozen=True):
     capacity_type: str = "ON_DEMAND"
     instance_types: tuple[str, ...] = ()
     scaling_config: _Scaling = _Scaling()
-    disk_size: int = 20
+    subnets: tuple[str, ...] = ()
+    disk_size: int | None = None
+    launch_template: Present | None = None
     labels: Labels = {}
     taints: tuple[Taint, ...] = ()
 
@@ -70,6 +74,7 @@ class _EksctlGroup(Struct, frozen=True):
     max_size: int | None = None
     volume_size: int = 80
     max_pods_per_node: int | None = None
+    kubelet_extra_config: Kubelet = Kubelet()
     availability_zones: tuple[str, ...] = ()
     private_networking: bool = False
     subnets: tuple[str, ...] = ()
@@ -102,7 +107,10 @@ class _ClusterConfig(Struct, frozen=True):
 def read_pools(paths: Sequence[str]) -> tuple[Pool, ...]:
     values = {path: [*_values_in(path)] for path in paths}
     classes = [_node_class(*each) for own in values.values() for each in own if _is_node_class(each[1])]
-    given, found = Snapshot({EC2NodeClass: classes}), dict[str, Pool]()
+    given = Snapshot({kind: [each for each in classes if isinstance(each, kind)] for kind in _CLASSES.values()})
+    objects = (value for own in values.values() for _, value in own if _is_node_class(value))
+    scripted = {each.name for each, value in zip(classes, objects, strict=True) if "userData" in value.get("spec", {})}
+    found = dict[str, Pool]()
     for path, own in values.items():
         pools = [pool for place, value in own for pool in _checked(place, value, given)]
         if not (pools or (len(paths) > 1 and any(_is_node_class(value) for _, value in own))):
@@ -113,7 +121,10 @@ def read_pools(paths: Sequence[str]) -> tuple[Pool, ...]:
                 "or an eksctl ClusterConfig with node groups."
             )
         found |= {pool.ref: pool for pool in pools}
-    return tuple(found.values())
+    return tuple(
+        replace(pool, node_class=replace(pool.node_class, has_user_data=pool.node_class.name in scripted))
+        for pool in found.values()
+    )
 
 
 def _values_in(path: str) -> Iterator[tuple[Place, dict[str, Any]]]:
@@ -123,14 +134,14 @@ def _values_in(path: str) -> Iterator[tuple[Place, dict[str, Any]]]:
 
 
 def _is_node_class(value: dict[str, Any]) -> bool:
-    return value.get("kind") == EC2NodeClass.__name__
+    return str(value.get("kind")) in _CLASSES
 
 
-def _node_class(place: Place, value: dict[str, Any]) -> EC2NodeClass:
+def _node_class(place: Place, value: dict[str, Any]) -> Object:
     try:
-        return msgspec.convert(value, EC2NodeClass)
+        return msgspec.convert(value, _CLASSES[value["kind"]])
     except msgspec.ValidationError as error:
-        raise InputError(f"{place}: not a valid EC2NodeClass: {error}.") from error
+        raise InputError(f"{place}: not a valid {value['kind']}: {error}.") from error
 
 
 def _flattened(value: Any) -> Iterator[dict[str, Any]]:
@@ -192,7 +203,11 @@ def _from_nodegroup(group: _Nodegroup) -> Pool:
         _one_of(INSTANCE_TYPE, group.instance_types),
         size=_size(desiredSize=scaling.desired_size, maxSize=scaling.max_size),
         max_size=_size(maxSize=scaling.max_size),
-        disk=group.disk_size,
+        subnets=len(group.subnets),
+        node_class=NodeSettings(
+            disk=group.disk_size or (None if group.launch_template else NodeSettings().disk),
+            plain_image=group.ami_type if _PLAIN_IMAGE.fullmatch(group.ami_type) else "",
+        ),
     )
     return _node_group(pool, taints)
 
@@ -215,6 +230,7 @@ def _from_eksctl(config: _ClusterConfig, group: _EksctlGroup, *, managed: bool) 
         taints = [Taint(key, *text.rpartition(":")[::2]) for key, text in group.taints.items()]
     else:
         taints = list(group.taints)
+    kubelet = replace(extra := group.kubelet_extra_config, max_pods=group.max_pods_per_node or extra.max_pods)
     unstated = min(_EKSCTL_NODES, _EKSCTL_NODES if group.max_size is None else group.max_size)
     size = _size(desiredCapacity=group.desired_capacity, minSize=group.min_size) or Size(
         unstated, "eksctl's default size"
@@ -225,8 +241,8 @@ def _from_eksctl(config: _ClusterConfig, group: _EksctlGroup, *, managed: bool) 
         requirements,
         size=size,
         max_size=_size(maxSize=group.max_size),
-        kubelet=Kubelet(group.max_pods_per_node),
-        disk=group.volume_size,
+        node_class=NodeSettings(kubelet=kubelet, disk=None if group.launch_template else group.volume_size),
+        subnets=0 if _eksctl_zones(config, group) else len(group.subnets),
         from_cluster_config=True,
     )
     return _node_group(pool, taints)
@@ -244,7 +260,7 @@ def _eksctl_zones(config: _ClusterConfig, group: _EksctlGroup) -> tuple[str, ...
     subnets = config.vpc.subnets.private if group.private_networking else config.vpc.subnets.public
     zone_of = {alias: subnet.az or name for name, subnet in subnets.items() for alias in (name, subnet.id)}
     zones = tuple(dict.fromkeys(zone_of.get(name, "") for name in group.subnets or subnets))
-    return zones if zones and all(map(_ZONE_NAME.fullmatch, zones)) else config.availability_zones
+    return zones if zones and all(map(ZONE_NAME.fullmatch, zones)) else config.availability_zones
 
 
 def _node_group(pool: Pool, taints: list[Taint]) -> Pool:

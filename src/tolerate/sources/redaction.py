@@ -23,7 +23,9 @@ from tolerate.kube.rbac import ClusterRoleBinding
 from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.storage import PersistentVolume
 from tolerate.platforms.catalogue import COMPONENTS
+from tolerate.platforms.cluster_autoscaler import scaling_flags
 from tolerate.platforms.karpenter import NodePool
+from tolerate.platforms.node_classes import EC2NodeClass, NodeClass
 from tolerate.results.record import VERSION, RecordError, read_record
 
 # The Events of which reports quote what is understood.
@@ -75,7 +77,11 @@ class _Redactor:
             # The other subjects are people.
             changes["subjects"] = tuple(each for each in item.subjects if each.service_account)
         elif isinstance(item, NodePool):
-            changes["spec"] = replace(item.spec, template=_without_notes(item.spec.template))
+            template = item.spec.template
+            metadata = replace(template.metadata, annotations=template.metadata.digests or None)
+            changes["spec"] = replace(item.spec, template=replace(template, metadata=metadata))
+            changes["status"] = _with_conditions_understood(item.status)
+        elif isinstance(item, EC2NodeClass | NodeClass):
             changes["status"] = _with_conditions_understood(item.status)
         elif isinstance(item, Event):
             quoted = item.reason in _QUOTED_REASONS or is_removal(item)
@@ -103,7 +109,8 @@ class _Redactor:
         text = " ".join(arguments)
         lowered = text.lower()
         names = tuple(name for name in self._names if name in lowered)
-        return (*(each.argument for each in COMPONENTS if each.argument and each.argument in text), *names)
+        known = (each.argument for each in COMPONENTS if each.argument and each.argument in text)
+        return (*known, *names, *scaling_flags(arguments))
 
     def _status(self, status: PodStatus) -> PodStatus:
         return replace(
