@@ -3,8 +3,7 @@
 import json
 
 from tests.support import objects as o
-from tests.support.migration import OLD, ON_OLD, ec2, karpenter
-from tolerate.kube.nodes import ARCH
+from tests.support.migration import OLD, ON_OLD, ec2
 
 GROUP = {"nodegroupName": "arm", "amiType": "AL2023_ARM_64_STANDARD", "instanceTypes": ["m6g.large"]}
 ARM = json.dumps({"nodegroup": GROUP})
@@ -12,12 +11,7 @@ ARM = json.dumps({"nodegroup": GROUP})
 
 def checked(tolerate, dump, images, *flags):
     workloads = [o.with_pods(o.deployment(name, image=image), "old") for name, image in images.items()]
-    path = dump(
-        ec2("old", **ON_OLD),
-        workloads,
-        ec2("fixed") | {"spec": {"taints": [o.taint("CriticalAddonsOnly:NoSchedule")]}},
-        o.with_pods(karpenter(tolerations=["CriticalAddonsOnly"], node_selector={ARCH: "amd64"}), "fixed"),
-    )
+    path = dump(ec2("old", **ON_OLD), workloads)
     return tolerate("check", "--remove", OLD, "--add", "-", "-f", path, "-o", "json", *flags, stdin=ARM)
 
 

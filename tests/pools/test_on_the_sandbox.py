@@ -7,7 +7,7 @@ from tests.support import objects as o
 from tests.support.migration import node_pool
 from tests.support.random_clusters import ZONES, random_cluster
 
-# More than any workload has replicas, since the forecast assumes that a pool launches enough.
+# More than any workload has replicas, since the pool has no limit.
 NODES_PER_ZONE = 5
 
 
@@ -27,13 +27,9 @@ def test_swapping_the_nodes_strands_the_predicted_workloads(cluster, tolerate, s
 
     report = tolerate("check", "--remove", "pool", "--add", "-", "-o", "json", stdin=json.dumps(pool)).json
 
-    room = dict.fromkeys(nodes[0]["status"]["capacity"], "100") | {"memory": "64Gi"}
+    # They lack the workloads' own resources, as Karpenter launches no node for a resource that no instance type has.
     cluster.create(
-        [
-            o.node(f"new-{zone}-{n}", labels={o.ZONE: zone, **labels}, resources=room)
-            for zone in zones
-            for n in range(NODES_PER_ZONE)
-        ],
+        [o.node(f"new-{zone}-{n}", labels={o.ZONE: zone, **labels}) for zone in zones for n in range(NODES_PER_ZONE)],
         settle=False,
     )
     for node in nodes:

@@ -29,7 +29,7 @@ from tolerate.scheduler.volumes import unbound_claims
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation
 
-_SELDOM_NEEDED: Kinds = (*ADMISSION_KINDS, *NODE_CLASS_KINDS)
+_SELDOM_NEEDED: Kinds = (*ADMISSION_KINDS, *POLICY_KINDS, *NODE_CLASS_KINDS)
 _WEBHOOKS: Kinds = (MutatingWebhookConfiguration, ValidatingWebhookConfiguration)
 
 

@@ -29,10 +29,19 @@ ROLE_KINDS: Kinds = (Service, MutatingWebhookConfiguration, ValidatingWebhookCon
 PLACEMENT_KINDS: Kinds = (Node, Namespace, RuntimeClass, PersistentVolumeClaim, PersistentVolume, CSINode)
 # What it takes to say what a change to the nodes does to each workload.
 IMPACT_KINDS: Kinds = (*WORKLOAD_KINDS, *PLACEMENT_KINDS, *ROLE_KINDS)
+# `fix` does not wait for these: it asks the API server itself, by a dry run.
 POLICY_KINDS: Kinds = (ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding)
 # What decides whether a replacement is admitted, and as what. Only a change that replaces pods misses these.
-ADMISSION_KINDS: Kinds = (PriorityClass, ResourceQuota, LimitRange, StorageClass, *POLICY_KINDS)
+ADMISSION_KINDS: Kinds = (PriorityClass, ResourceQuota, LimitRange, StorageClass)
 # What it takes to say which workloads get a toleration.
 FIX_KINDS: Kinds = (*IMPACT_KINDS, ClusterRoleBinding)
 
-BUILT_IN_KINDS: Kinds = (*FIX_KINDS, *ADMISSION_KINDS, Event, ControllerRevision, EndpointSlice, PodDisruptionBudget)
+BUILT_IN_KINDS: Kinds = (
+    *FIX_KINDS,
+    *ADMISSION_KINDS,
+    *POLICY_KINDS,
+    Event,
+    ControllerRevision,
+    EndpointSlice,
+    PodDisruptionBudget,
+)

@@ -78,8 +78,9 @@ class Offers:
             return f"it {fault}"
         if pool.standby and pool.size:
             return "it is static"
-        # Plain manifests need not be everything that the cluster runs.
-        needs_launcher = pool.is_node_pool and not pool.auto_mode and snapshot.nodes and snapshot.saw(Pod)
+        # One who adds a pool before installing Karpenter is told so, and still learns what else would break.
+        is_there = pool.standby or self._state.agents.providing(Provides.NODE_POOLS)
+        needs_launcher = is_there and pool.is_node_pool and not pool.auto_mode and snapshot.nodes and snapshot.saw(Pod)
         return (
             f"{LAUNCHER} will not be running"
             if needs_launcher and not self._surviving(Provides.NODE_POOLS, lost)

@@ -14,6 +14,7 @@ from tolerate.kube.rbac import ClusterRoleBinding
 from tolerate.kube.storage import PersistentVolumeClaim
 from tolerate.kube.wording import count, some
 from tolerate.kube.workloads import Workload
+from tolerate.platforms.kinds import NODE_CLASS_KINDS
 from tolerate.platforms.roles import CLUSTER_DNS, NETWORKING, NODE_DNS_CACHE, WEBHOOK_BACKEND
 from tolerate.scheduler.admission import daemon_spec, new_pod
 from tolerate.scheduler.nodeindex import EVERYWHERE, NodeSet, positions, union
@@ -76,11 +77,11 @@ class Restarts:
         placement = self._on_own_nodes if replacing.workload.is_daemon_set else self._anywhere
         checks = (
             self._refused,
+            self._stalled,
             placement,
             self._contested,
             self._gap,
             self._over_budget,
-            self._stalled,
             self._unproven,
         )
         found = []
@@ -213,7 +214,7 @@ class Restarts:
 
     def _unproven(self, replacing: _Replacing) -> Iterator[Hazard]:
         workload = replacing.workload
-        unread = [kind.PLURAL for kind in self._snapshot.unread if kind is not ClusterRoleBinding]
+        unread = [kind.PLURAL for kind in self._snapshot.unread if kind not in (ClusterRoleBinding, *NODE_CLASS_KINDS)]
         # Of another namespace's objects, only its pods bear on these.
         near = ("", workload.ref.namespace)
         unread += [str(ref) for ref in self._snapshot.unreadable if ref.kind == "Pod" or ref.namespace in near]
