@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.asking import ask
-from tests.support.checked import budget, changed, fits_schema, unready, w
+from tests.support.checked import budget, changed, fits_schema, policy, unready, w
 from tests.support.migration import karpenter
 from tests.support.objects import ZONE
 from tests.support.stories import dead_node
@@ -181,8 +181,8 @@ def test_wrong_usage(dump, flags, words):
     assert (result.code, words in result.stderr) == (2, True)
 
 
-def hook(resource, operation="CREATE", *backends):
-    own = o.webhook("hook", resources=[resource], operations=[operation])
+def hook(resource, operation="CREATE", *backends, **fields):
+    own = o.webhook("hook", resources=[resource], operations=[operation], **fields)
     return [own, o.service("hook"), w(*backends, name="hook") if backends else []]
 
 
@@ -203,6 +203,12 @@ AWAITED = {
     "a finalizer": (held_by("example.com/hold"), None),
     "the Job controller's own": (held_by("batch.kubernetes.io/job-tracking"), True),
     "a webhook that judges evictions": ([w("a", "b"), hook("pods/eviction", "CREATE", "b")], None),
+    "a dead one whose conditions may spare the pod": (
+        [w("a", "b"), hook("pods/eviction", match_conditions=[{"name": "c"}])],
+        None,
+    ),
+    "a policy on deletions": ([w("a", "b"), policy("pods", "DELETE")], None),
+    "a policy that excludes pods": ([w("a", "b"), policy("*", "DELETE", excluded="pods")], True),
     "one that is sent everything": ([w("a", "b"), hook("*/*", "CREATE", "b")], True),
 }
 
@@ -231,3 +237,8 @@ def test_under_a_shared_budget_the_order_of_evictions_decides(check):
 def test_harm_outside_the_namespace_is_not_safe(check):
     answer = check("--drain a -n other", A, B, w("a", "b", cpu=3), w("b", name="other/x"))
     assert "Outside other, the drain breaks Deployment/default/w" in answer.verdict
+
+
+@pytest.mark.parametrize(("flags", "kind"), [("--drain a", o.statefulset), ("--lose a", o.deployment)])
+def test_a_pod_that_cannot_be_deleted_is_not_replaced(check, flags, kind):
+    assert check(flags, A, B, w("b", "a", kind=kind), hook("pods", "DELETE")).fate() == ("degraded", 1)

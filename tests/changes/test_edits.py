@@ -4,9 +4,9 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.asking import ask
-from tests.support.checked import Checked, w
+from tests.support.checked import Checked, budget, w
 from tests.support.migration import karpenter, node_class, node_pool
-from tolerate.kube.nodes import ARCH, INSTANCE_TYPE
+from tolerate.kube.nodes import ARCH, HOSTNAME, INSTANCE_TYPE, ZONE
 
 LABELS = {"eks.amazonaws.com/nodegroup": "g", INSTANCE_TYPE: "m5.large", "team": "a"}
 GROUP = [o.node("g1", labels=LABELS), o.node("g2", labels=LABELS), o.node("other")]
@@ -79,6 +79,11 @@ def with_class(name="p", annotations=None, **spec):
 CLASS_EDITS = {
     "nothing changes": (with_class(), "unaffected"),
     "an annotation": (with_class(annotations={"a": "b"}), "moves"),
+    "its userData": (with_class(userData="echo"), "moves"),
+    "a tag": (with_class(tags={"a": "b"}), "moves"),
+    "the kubelet's DNS": (with_class(kubelet={"clusterDNS": ["10.0.0.10"]}), "moves"),
+    "a default is spelt out": (with_class(metadataOptions={"httpTokens": "required"}), "unaffected"),
+    "a further subnet": (with_class(subnetSelectorTerms=[{"id": "s"}]), "unaffected"),
     "the image": (with_class(amiSelectorTerms=[{"alias": "bottlerocket@latest"}]), "moves"),
     "a reservation leaves too little": (with_class(kubelet={"systemReserved": {"cpu": "1"}}), "down"),
     "by another pool's file": (with_class("q", role="new"), "moves"),
@@ -90,13 +95,41 @@ def test_a_node_class(check, edit, outcome):
     assert check("", MEMBERS, FIXED, with_class(), w("m", cpu=1), add=edit)["w"]["outcome"] == outcome
 
 
-def test_user_data_cannot_be_compared(check):
-    answer = check("", MEMBERS, FIXED, with_class(), w("m"), add=with_class(userData="TOKEN=hunter2"))
-    assert (answer.code, "userData" in answer.words, "hunter2" in answer.words) == (3, True, False)
+def test_each_drifted_node_frees_its_share_of_the_limit(check):
+    members = [o.node(f"m{n}", labels=MEMBERS[0]["metadata"]["labels"] | {HOSTNAME: f"m{n}"}, cpu=2) for n in range(4)]
+    present, edit = (
+        [own | {"spec": own["spec"] | {"limits": {"cpu": 10}}}, c] for own, c in (with_class(), with_class(role="new"))
+    )
+    answer = check("", members, FIXED, present, w("m0", "m1", "m2", "m3", cpu=1.5), add=edit)
+    assert (answer.verdict.startswith("Safe"), answer.fate(), answer["w"]["fewestReady"]) == (True, ("moves", 0), 3)
+
+
+SUBNETS = {"subnets": [{"id": "s1", "zone": "z1"}, {"id": "s2", "zone": "z2"}]}
+NOT_READY = {"conditions": [{"type": "Ready", "status": "False"}]}
+
+
+@pytest.mark.parametrize(
+    ("status", "terms", "outcome"),
+    [
+        (SUBNETS, [], "moves"),
+        (SUBNETS, [{"id": "s2"}], "down"),
+        ({"subnets": SUBNETS["subnets"][1:]}, [], "down"),
+        (NOT_READY, [], "down"),
+    ],
+)
+def test_a_class_in_a_file_keeps_the_status_that_it_has_in_the_cluster(check, status, terms, outcome):
+    objects = o.node("old", labels={ZONE: "z1"}), w("old", node_selector={ZONE: "z1"}), node_class(status=status)
+    assert check("--remove old", FIXED, objects, add=with_class(subnetSelectorTerms=terms))["w"]["outcome"] == outcome
+
+
+def test_a_node_group_that_shrinks_asks_no_budget(check):
+    edit = group(scalingConfig={"desiredSize": 0})
+    answer = check("", GROUP, w("g1"), budget(minAvailable=1), add=edit)
+    assert (answer.fate(), answer["w"]["fewestReady"], answer.drain["finishes"]) == (("moves", 0), 0, True)
 
 
 def test_a_snapshot_hides_annotations_and_still_shows_their_change(dump, tmp_path):
-    present = with_class(annotations={"token": "hunter2"})
+    present = with_class(annotations={"token": "hunter2"}, userData="hunter2", tags={"a": "hunter2"})
     saved = ask("snapshot", "-f", dump(MEMBERS, FIXED, present, w("m")), "--assume-complete").stdout
     (path := tmp_path / "snapshot.json").write_text(saved)
     edits = (

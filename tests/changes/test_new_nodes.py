@@ -110,7 +110,10 @@ def test_a_type_that_cannot_hold_its_daemon_sets(check):
         (["--expendable-pods-priority-cutoff=-20"], -11, "moves"),
         (["--nodes=1:5:eks-old-1"], 0, "down"),
         (["--nodes=1:5:eks-old-1", "--nodes", "0:5:eks-new-1"], 0, "moves"),
+        (["--nodes=0:5:eks-new-gpu-1"], 0, "down"),
+        (["--nodes=0:0:eks-new-1"], 0, "down"),
         (["--max-nodes-total=2"], 0, "down"),
+        (["--cores-total=0:70"], 0, "down"),
     ],
 )
 def test_the_autoscaler_grows_a_group_by_its_flags(check, flags, priority, outcome):

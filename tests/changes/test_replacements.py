@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import objects as o
-from tests.support.checked import budget, changed, unready, w
+from tests.support.checked import budget, changed, policy, unready, w
 from tests.support.objects import HOSTNAME, ZONE
 from tests.support.stories import at
 
@@ -161,17 +161,9 @@ def test_no_replacement_comes(check, objects):
     ],
 )
 def test_a_policy_that_is_newer_than_the_pod_may_refuse_its_replacement(check, made, action, resource, outcome):
-    rules = {"resourceRules": [{"apiGroups": [""], "operations": ["CREATE"], "resources": [resource]}]}
-    specs = {"": {"matchConstraints": rules}, "Binding": {"policyName": "p", "validationActions": [action]}}
-    policy = [
-        o.manifest(
-            "admissionregistration.k8s.io/v1", f"ValidatingAdmissionPolicy{part}", "p", namespaced=False, spec=spec
-        )
-        for part, spec in specs.items()
-    ]
-    changed(policy, metadata={"creationTimestamp": f"202{made}-01-01T00:00:00Z"})
+    newer = changed(policy(resource, action=action), metadata={"creationTimestamp": f"202{made}-01-01T00:00:00Z"})
     objects = changed(w("a"), metadata={"creationTimestamp": "2021-01-01T00:00:00Z"})
-    assert check("--drain a", A, B, objects, policy).fate() == (outcome, 0)
+    assert check("--drain a", A, B, objects, newer).fate() == (outcome, 0)
 
 
 def test_the_remedy_names_min_domains(check):

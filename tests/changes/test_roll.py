@@ -122,6 +122,10 @@ NODE_POOLS = {
         [OWN | {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}, LAUNCHER], ["pool-launches-nothing"],
     ),
     "it is at its limit": ([OWN | {"spec": OWN["spec"] | {"limits": {"cpu": 8}}}, LAUNCHER], ["pool-too-small"]),
+    "nothing removes its start-up taint": (
+        [node_pool("old", start_up=["node.cilium.io/agent-not-ready:NoExecute"]), LAUNCHER],
+        ["start-up-taint-will-stay"],
+    ),
     "its template has a taint now": ([node_pool("old", taints=["t:NoSchedule"]), LAUNCHER], ["roll-stalls"]),
 }  # fmt: skip
 

@@ -62,3 +62,15 @@ def changed(objects, *, at=-1, metadata=None, spec=None, status=None):
 
 def unready(objects, at=-1):
     return changed(objects, at=at, status={"conditions": [{"type": "Ready", "status": "False"}]})
+
+
+def policy(resource, operation="CREATE", action="Deny", excluded=None):
+    """A ValidatingAdmissionPolicy and its binding."""
+    rules = {
+        key: [{"apiGroups": [""], "operations": [operation], "resources": [name]}]
+        for key, name in (("resourceRules", resource), ("excludeResourceRules", excluded))
+        if name
+    }
+    specs = {"": {"matchConstraints": rules}, "Binding": {"policyName": "p", "validationActions": [action]}}
+    api, kind = "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"
+    return [o.manifest(api, kind + part, "p", namespaced=False, spec=spec) for part, spec in specs.items()]

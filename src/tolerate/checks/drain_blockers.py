@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tolerate.checks.drained_pods import awaited_by_others
 from tolerate.checks.registry import On, check
+from tolerate.cluster.services import DELETE, EVICT
 from tolerate.kube.base import DO_NOT_DISRUPT, Ref
 from tolerate.kube.controllers import PodDisruptionBudget
 from tolerate.kube.pods import Pod
@@ -16,8 +17,9 @@ from tolerate.platforms.pools import LAUNCHER
 from tolerate.results.findings import Action, Finding, Remedy
 from tolerate.results.impacts import Blocker, DrainResult
 from tolerate.scheduler.budgets import Refusal, lacking_scale
+from tolerate.simulate.admission import REPAIR_WEBHOOK
 from tolerate.simulate.change import Roll
-from tolerate.simulate.drain import Blocked, Hold, refusing_hook
+from tolerate.simulate.drain import Blocked, Hold
 from tolerate.simulate.simulation import Simulation
 
 
@@ -112,10 +114,9 @@ def obstacle(after: Simulation, blocked: Blocked) -> Obstacle:
                 pod.ref, reason, "Check its finalizers, or drain with --skip-wait-for-delete-timeout.", "review"
             )
         case Hold.WEBHOOK:
-            hook = refusing_hook(after.before, pod)
-            assert hook
+            hook = next(filter(None, (after.before.services.surely_refusing(pod, *each) for each in (EVICT, DELETE))))
             reason = f"its webhook {hook.webhook.name} is down, and fails the eviction or deletion of pods"
-            return Obstacle(hook.configuration.ref, reason, "Get that webhook answering first.", "review")
+            return Obstacle(hook.configuration.ref, reason, REPAIR_WEBHOOK, "review")
         case Refusal.TWO_BUDGETS:
             reason = f"{budgets[0].ref} covers the same pods, and a pod under two budgets cannot be evicted"
             return Obstacle(budgets[1].ref, reason, "Delete one of the two, or narrow its selector.")

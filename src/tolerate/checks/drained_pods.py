@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from tolerate.checks.registry import On, check
+from tolerate.cluster.services import DELETE, EVICT
 from tolerate.cluster.state import per_state
 from tolerate.kube.base import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from tolerate.kube.nodes import Node
@@ -83,16 +84,22 @@ def annotated_pods(after: Simulation) -> Iterator[Finding]:
 @per_state
 def awaited_by_others(after: Simulation) -> dict[str, str]:
     """For each workload, what else has to agree before its pod is gone."""
-    found = {}
-    for workload, pod, _ in _drained(after):
-        if finalizers := [name for name in pod.metadata.finalizers if name != _JOB_TRACKING]:
-            found[str(workload.ref)] = f"something removes its finalizer {finalizers[0]}"
-        for hook in after.before.services.called_for(pod, "CREATE", "eviction"):
+    conditions = ((workload, next(_awaited(after, pod), None)) for workload, pod, _ in _drained(after))
+    return {str(workload.ref): condition for workload, condition in conditions if condition}
+
+
+def _awaited(after: Simulation, pod: Pod) -> Iterator[str]:
+    services = after.before.services
+    yield from (f"something removes its finalizer {name}" for name in pod.metadata.finalizers if name != _JOB_TRACKING)
+    for request in (EVICT, DELETE):
+        yield from (f"{each.policy.ref} lets its pod go" for each in services.policies_on(pod, *request))
+        for hook in services.called_for(pod, *request):
             # A policy engine is sent everything, and one that asks for evictions alone is there to refuse some.
             judges = any(rule.resources == ("pods/eviction",) for rule in hook.webhook.rules)
-            if judges and not after.before.services.is_down(hook.service):
-                found[str(workload.ref)] = f"the webhook {hook.webhook.name} allows its eviction"
-    return found
+            if not services.is_down(hook.service):
+                yield from [f"the webhook {hook.webhook.name} allows its eviction"] * judges
+            elif hook.fails_closed and hook.webhook.match_conditions:
+                yield f"the webhook {hook.webhook.name} answers again, unless its matchConditions spare the pod"
 
 
 @check("drain-may-wait", on=On.NODES, rank=30)
@@ -103,7 +110,9 @@ def awaited_pods(after: Simulation) -> Iterator[Finding]:
             severity="warning",
             subject=ref,
             message=f"The drain waits until {condition}. Whether that happens cannot be read.",
-            remedy=Remedy("review", ref, "Check that the controller which does so runs, and when it agrees."),
+            remedy=Remedy(
+                "review", ref, "Try it first with kubectl drain --dry-run=server, and check that its controller runs."
+            ),
         )
 
 

@@ -14,6 +14,7 @@ from tolerate.kube.wording import count, some, when
 from tolerate.platforms.catalogue import Provides, is_control_plane
 from tolerate.platforms.locks import LOCKS, platform_of
 from tolerate.platforms.roles import AUTOSCALER, CONTROL_PLANE, WEBHOOK_BACKEND
+from tolerate.results.commands import option
 from tolerate.results.findings import Finding, Remedy, Severity
 from tolerate.scheduler.admission import new_pod
 from tolerate.scheduler.matching import first_match
@@ -223,11 +224,12 @@ def lock_exposure(state: Simulation) -> Iterator[Finding]:
             for finding in describe.of(impact) if locked.is_system(impact.workload) else ():
                 if finding.severity == "error":
                     opening = f"When {lock.job}s lock {platform_of(lock)}'s compute nodes with {taint}"
+                    vouched = state.vouching.holds(impact.workload, taint)
                     remedy = Remedy(
                         "tolerate",
                         finding.subject,
                         "Tolerate the lock.",
-                        locked.change.command("fix"),
+                        locked.change.command("fix", *option("--only", finding.subject) * (not vouched)),
                         locked.change.taints,
                     )
                     yield replace(

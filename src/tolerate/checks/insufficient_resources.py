@@ -11,6 +11,7 @@ from tolerate.kube.nodes import Node
 from tolerate.kube.selectors import Requirement
 from tolerate.kube.wording import count, some
 from tolerate.platforms.catalogue import DEVICE_LABELS, TaintClass, matches_any
+from tolerate.platforms.locks import LOCKS
 from tolerate.platforms.roles import DEVICE_PLUGIN
 from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
 from tolerate.scheduler.admission import daemon_spec
@@ -28,7 +29,11 @@ def no_room(state: Simulation, history: PodHistory, obstacles: Obstacles) -> Ste
         text += " No autoscaler adds room for a DaemonSet's pod; a higher PriorityClass lets it preempt."
     elif _is_surge(history):
         text += " Only its rollout needs this room: maxSurge 0 with maxUnavailable 1 frees an old pod's place first."
-    if reserved := {taint: None for group in obstacles.groups for taint in group.taints}:
+    taints = {taint: None for group in obstacles.groups for taint in group.taints}
+    locks = [taint for taint in taints if taint in LOCKS and history.workload and state.is_system(history.workload)]
+    if locks:
+        text += f" Or let it tolerate {some(locks)}, which is not meant for system pods."
+    if reserved := [taint for taint in taints if taint not in locks]:
         text += f" Do not tolerate {some(reserved)} for this: those nodes are not meant for it."
     yield Diagnosis(
         code="pending-no-room",

@@ -10,7 +10,7 @@ from tolerate.cluster.events import clock, latest, quote, timeline
 from tolerate.kube.base import condition
 from tolerate.kube.controllers import PodDisruptionBudget
 from tolerate.kube.messages import understood
-from tolerate.kube.nodes import Node
+from tolerate.kube.nodes import Node, Successor
 from tolerate.kube.taints import (
     NETWORK_UNAVAILABLE,
     NO_SCHEDULE,
@@ -168,7 +168,7 @@ def _waiting_for(state: Simulation, node: Node, taint: Taint) -> Steps:
 
 @check("start-up-taint-will-stay", on=On.NODES, rank=12)
 def startup_taints_of_pools(after: Simulation) -> Iterator[Finding]:
-    for pool in after.change.pools:
+    for pool in (each for each in after.pools if each in after.change.pools or _new_nodes(after, each)):
         # The control plane and the autoscaler remove their own taints.
         for taint in (each for each in pool.startup_taints if needs_an_agent(each) or known_taint(each) is None):
             if taint.effect != PREFER_NO_SCHEDULE and (stuck := _why_it_stays(after, pool, taint)):
@@ -182,8 +182,13 @@ def startup_taints_of_pools(after: Simulation) -> Iterator[Finding]:
                 )
 
 
+def _new_nodes(after: Simulation, pool: Pool) -> NodeSet:
+    successors = (node.name for node in after.index.nodes if isinstance(node, Successor) and pool.has(node))
+    return after.index.of_pool(pool.ref) | after.index.named(successors)
+
+
 def _why_it_stays(after: Simulation, pool: Pool, taint: Taint) -> tuple[Severity, str, Remedy] | None:
-    here = after.index.of_pool(pool.ref)
+    here = _new_nodes(after, pool)
     there = [each for each in after.before.daemon_sets if after.selected(each) & here]
     agents, absent = _removers(after, after.first(here), here, taint)
     if not (daemons := [each for each in agents if each.is_daemon_set]):

@@ -9,7 +9,7 @@ from tolerate.checks.insufficient_resources import missing_device, no_room
 from tolerate.checks.near_misses import NEAR_MISSES, near_miss
 from tolerate.checks.obstacles import SELECTING, Group, Obstacles, label_agents, said_of
 from tolerate.checks.registry import About, cause
-from tolerate.checks.remedies import ADVICE, fix_first, kubectl, may_tolerate, tolerate
+from tolerate.checks.remedies import ADVICE, BELOW_PARTITION, fix_first, kubectl, may_tolerate, tolerate
 from tolerate.checks.volumes import out_of_reach
 from tolerate.cluster.pod_history import PodHistory
 from tolerate.cluster.state import per_state
@@ -19,7 +19,7 @@ from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms.catalogue import TaintClass
 from tolerate.results.findings import Diagnosis, Remedy, Steps, UpstreamCause
-from tolerate.scheduler.admission import new_pod
+from tolerate.scheduler.admission import held_back, new_pod
 from tolerate.scheduler.matching import first_match
 from tolerate.simulate.simulation import Simulation
 
@@ -211,6 +211,8 @@ def barred(state: Simulation, history: PodHistory, group: Group) -> Steps:
 def _remedy(state: Simulation, history: PodHistory, workload: Workload, taints: list[Taint]) -> Remedy:
     fresh = new_pod(state.snapshot, workload).spec.tolerations
     if workload.controller and all(first_match(fresh, taint) for taint in taints):
+        if any(pod is history.pod for pod in held_back(workload)):
+            return Remedy("review", history.owner, BELOW_PARTITION)
         text = "Its template tolerates this by now, but the pod is older. Delete the pod, or resume the rollout."
         return Remedy("recreate-pod", history.subject, text, kubectl("delete", history.pod.ref))
     for taint in taints:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tolerate.checks.near_misses import near_miss
 from tolerate.cluster.owners import owner_of
 from tolerate.cluster.state import per_state
-from tolerate.cluster.taints import toleration_for
+from tolerate.cluster.taints import lacking, toleration_for
 from tolerate.cluster.vouching import SYSTEM_NAMESPACE
 from tolerate.kube.base import Ref
 from tolerate.kube.pods import PodSpec
@@ -17,9 +17,11 @@ from tolerate.kube.wording import some
 from tolerate.kube.workloads import Workload
 from tolerate.platforms import roles
 from tolerate.platforms.catalogue import Entry, TaintClass, read_data
+from tolerate.platforms.locks import LOCKS
 from tolerate.platforms.pools import LAUNCHER, avoids_node_pools
 from tolerate.results.commands import Operand, command, option
 from tolerate.results.findings import Action, Remedy
+from tolerate.scheduler.admission import held_back
 from tolerate.scheduler.matching import first_match
 from tolerate.scheduler.resources import requests
 from tolerate.scheduler.scheduler import Rule
@@ -38,6 +40,9 @@ class _Advice(Entry, frozen=True):
 
 
 ADVICE = read_data(files(__package__) / "advice.toml", _Advice)
+BELOW_PARTITION = (
+    "Its template tolerates this, but pods below its partition come from an older one. Finish the rollout."
+)
 
 
 def tolerate(state: Simulation, workload: Workload, taints: Collection[Taint], condition: str = "") -> Remedy:
@@ -121,7 +126,12 @@ def remedy_for(after: Simulation, impact: WorkloadImpact) -> Remedy:
         remedy = tolerate_remedy(ref, impact.pool_taints_to_tolerate)
         text = f"Give it an untainted pool; tolerate {some(impact.pool_taints_to_tolerate)} only if it belongs there."
         return remedy if impact.role else replace(remedy, action="add-nodes", text=text)
-    if impact.loops and (impact.role is None or not change.taints):
+    template = impact.workload.template.spec
+    if held_back(impact.workload) and change.taints and not lacking(template.tolerations, change.taints):
+        return Remedy("review", ref, BELOW_PARTITION)
+    # `fix` gives the toleration for good only to one that has to run there.
+    belongs = impact.needs_toleration or impact.workload.is_daemon_set or not LOCKS.keys().isdisjoint(change.taints)
+    if impact.loops and not (impact.role and change.taints and belongs):
         return Remedy("narrow-toleration", ref, "Remove or narrow its timed toleration, or make it permanent.")
     if not change.taints or (
         (change.moves_nodes or impact.preempted)

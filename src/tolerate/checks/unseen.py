@@ -7,7 +7,7 @@ from tolerate.checks.registry import On, check, kinds_read, subject
 from tolerate.cluster.roles import releases_of
 from tolerate.kube.admission import LimitRange, PriorityClass, ResourceQuota
 from tolerate.kube.base import Object
-from tolerate.kube.controllers import CONTROLLERS, DaemonSet, PodDisruptionBudget
+from tolerate.kube.controllers import CONTROLLERS, ControllerRevision, DaemonSet, PodDisruptionBudget
 from tolerate.kube.events import Event
 from tolerate.kube.kinds import ADMISSION_KINDS, IMPACT_KINDS, POLICY_KINDS, ROLE_KINDS, Kinds
 from tolerate.kube.nodes import Namespace, Node, RuntimeClass
@@ -23,13 +23,13 @@ from tolerate.platforms.kinds import NODE_CLASS_KINDS, POOL_KINDS
 from tolerate.platforms.node_classes import class_kind
 from tolerate.platforms.pools import NODE_POOL
 from tolerate.results.findings import Finding, Remedy
-from tolerate.scheduler.admission import CRITICAL_PRIORITIES, with_default_timers
+from tolerate.scheduler.admission import CRITICAL_PRIORITIES, held_back, with_default_timers
 from tolerate.scheduler.matching import evicted_after, first_match
 from tolerate.scheduler.volumes import unbound_claims
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.simulation import Simulation
 
-_SELDOM_NEEDED: Kinds = (*ADMISSION_KINDS, *POLICY_KINDS, *NODE_CLASS_KINDS)
+_SELDOM_NEEDED: Kinds = (*ADMISSION_KINDS, *POLICY_KINDS, *NODE_CLASS_KINDS, ControllerRevision)
 _WEBHOOKS: Kinds = (MutatingWebhookConfiguration, ValidatingWebhookConfiguration)
 
 
@@ -159,6 +159,7 @@ def _could_matter(after: Simulation) -> dict[type[Object], bool]:
         PodDisruptionBudget: any(each.preempted for each in impacts)
         or any(pod.spec.node_name in change.cordoned for each in impacts for pod, _ in each.evictions),
         **admission,
+        ControllerRevision: any(map(held_back, placed)),
         **dict.fromkeys(POOL_KINDS, _pools_matter(after)),
         **{kind: kind in classes for kind in NODE_CLASS_KINDS},
     }

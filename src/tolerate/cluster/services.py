@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tolerate.kube.admission import MatchResources, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding
-from tolerate.kube.base import Labels
 from tolerate.kube.pods import Pod, PodSpec
 from tolerate.kube.services import (
     EndpointSlice,
@@ -16,6 +15,7 @@ from tolerate.kube.services import (
     ValidatingWebhookConfiguration,
     Webhook,
     WebhookConfiguration,
+    WebhookRule,
 )
 from tolerate.kube.snapshot import NAMESPACE_LABEL, Snapshot
 from tolerate.kube.workloads import Workload
@@ -23,6 +23,8 @@ from tolerate.scheduler.matching import selects
 
 # The API server gives up on a create after 34 s, and three of the default timeouts are known to be too much.
 FATAL_DELAY = 30
+# A drain's request, and the one with which the kubelet ends it. A taint's eviction is the latter alone.
+EVICT, DELETE = ("CREATE", "eviction"), ("DELETE", "")
 
 
 class Hook(NamedTuple):
@@ -38,6 +40,15 @@ class Hook(NamedTuple):
         return self.webhook.failure_policy == "Fail"
 
 
+class Policy(NamedTuple):
+    policy: ValidatingAdmissionPolicy
+    binding: ValidatingAdmissionPolicyBinding
+
+    def is_newer_than(self, pod: Pod) -> bool:
+        made = pod.metadata.creation_timestamp
+        return made is not None and any((each.metadata.creation_timestamp or made) > made for each in self)
+
+
 class Services:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -46,6 +57,7 @@ class Services:
             *snapshot.all(ValidatingWebhookConfiguration),
         ]
         self.hooks = [Hook(each, webhook) for each in configurations for webhook in each.webhooks]
+        self._covering: dict[tuple[str, str], list[Hook]] = {}
 
     def find(self, reference: ServiceReference | None) -> Service | None:
         return self._snapshot.get(Service, reference.name, reference.namespace) if reference else None
@@ -75,35 +87,41 @@ class Services:
 
     def called_for(self, pod: Pod, operation: str = "CREATE", subresource: str = "") -> Iterator[Hook]:
         """The webhooks that this request about the pod is sent to, unless their match conditions spare it."""
-        for hook in self.hooks:
-            covers = any(rule.covers_pods(operation, subresource) for rule in hook.webhook.rules)
-            # An Eviction is an object of its own, with no labels.
-            if covers and self._selects(hook.webhook, pod.namespace, {} if subresource else pod.labels):
-                yield hook
+        if (request := (operation, subresource)) not in self._covering:
+            self._covering[request] = [each for each in self.hooks if _covers(each.webhook.rules, *request)]
+        return (hook for hook in self._covering[request] if self._selects(hook.webhook, pod, subresource))
 
     def refusing(self, pod: Pod, operation: str = "CREATE", subresource: str = "") -> list[Hook]:
         """Those of them that make it fail, because they cannot answer."""
         hooks = self.called_for(pod, operation, subresource)
         return [hook for hook in hooks if hook.fails_closed and self.is_down(hook.service)]
 
-    def newer_policies(self, pod: Pod) -> Iterator[ValidatingAdmissionPolicy]:
-        """Those that may deny a pod like this one, and that came after it was admitted."""
-        made = pod.metadata.creation_timestamp
+    def surely_refusing(self, pod: Pod, operation: str = "CREATE", subresource: str = "") -> Hook | None:
+        """Match conditions may spare the pod, and are not evaluated."""
+        hooks = self.refusing(pod, operation, subresource) if self.hooks else ()
+        return next((hook for hook in hooks if not hook.webhook.match_conditions), None)
+
+    def policies_on(self, pod: Pod, operation: str = "CREATE", subresource: str = "") -> Iterator[Policy]:
+        """Those that may deny this request about the pod."""
         for binding in self._snapshot.all(ValidatingAdmissionPolicyBinding):
             policy = self._snapshot.get(ValidatingAdmissionPolicy, binding.spec.policy_name)
-            if not (made and policy and "Deny" in binding.spec.validation_actions):
-                continue
-            if any((each.metadata.creation_timestamp or made) > made for each in (policy, binding)) and all(
-                self._selects(match, pod.namespace, pod.labels)
-                and (not match.resource_rules or any(rule.covers_pods("CREATE") for rule in match.resource_rules))
-                for match in (policy.spec.match_constraints, binding.spec.match_resources)
+            if (
+                policy
+                and "Deny" in binding.spec.validation_actions
+                and all(
+                    self._selects(match, pod, subresource)
+                    and (not match.resource_rules or _covers(match.resource_rules, operation, subresource))
+                    and not _covers(match.exclude_resource_rules, operation, subresource)
+                    for match in (policy.spec.match_constraints, binding.spec.match_resources)
+                )
             ):
-                yield policy
+                yield Policy(policy, binding)
 
-    def _selects(self, match: Webhook | MatchResources, namespace: str, labels: Labels) -> bool:
-        its = self._snapshot.namespaces.get(namespace, {NAMESPACE_LABEL: namespace})
-        in_scope = selects(match.namespace_selector.requirements, its)
-        return in_scope and selects(match.object_selector.requirements, labels)
+    def _selects(self, match: Webhook | MatchResources, pod: Pod, subresource: str) -> bool:
+        namespace = self._snapshot.namespaces.get(pod.namespace, {NAMESPACE_LABEL: pod.namespace})
+        in_scope = selects(match.namespace_selector.requirements, namespace)
+        # An Eviction is an object of its own, with no labels.
+        return in_scope and selects(match.object_selector.requirements, {} if subresource else pod.labels)
 
     @cached_property
     def _by_namespace(self) -> dict[str, list[Workload]]:
@@ -114,7 +132,11 @@ class Services:
 
 
 def covers_pod_creation(webhook: Webhook) -> bool:
-    return any(rule.covers_pods("CREATE") for rule in webhook.rules)
+    return _covers(webhook.rules, "CREATE", "")
+
+
+def _covers(rules: Iterable[WebhookRule], operation: str, subresource: str) -> bool:
+    return any(rule.covers_pods(operation, subresource) for rule in rules)
 
 
 def delay(silent: Iterable[Hook]) -> int:

@@ -63,6 +63,7 @@ class LimitRange(Object, frozen=True):
 
 class MatchResources(Struct, frozen=True):
     resource_rules: tuple[WebhookRule, ...] = ()
+    exclude_resource_rules: tuple[WebhookRule, ...] = ()
     namespace_selector: LabelSelector = field(default_factory=LabelSelector)
     object_selector: LabelSelector = field(default_factory=LabelSelector)
 

@@ -89,7 +89,7 @@ class _Planner:
         if reasons := {taint: reason for taint in exposed if (reason := reason_to_tolerate(after, impact, taint))}:
             return self.tolerate(workload, list(reasons), next(iter(reasons.values())), restart)
         if not exposed:
-            reason = "a static pod is not evicted" if workload.is_static else "already tolerates it"
+            reason = _why_safe(workload)
         elif all(taint.effect == PREFER_NO_SCHEDULE for taint in exposed):
             reason = "PreferNoSchedule keeps no pod off a node"
         else:
@@ -167,6 +167,12 @@ def reason_to_tolerate(after: Simulation, impact: WorkloadImpact, taint: Taint) 
     return "an earlier fix is incomplete" if _was_fixed(workload, taint) else None
 
 
+def _why_safe(workload: Workload) -> str:
+    if workload.is_static:
+        return "a static pod is not evicted"
+    return "already tolerates it" if _toleration_lists(workload) else "has no pod, and no template that can change"
+
+
 def _selects_only(after: Simulation, workload: Workload, taint: Taint) -> bool:
     selected = after.index.selected(workload.template.spec)
     return bool(selected) and not selected & ~after.placement.reach[taint]
@@ -183,7 +189,7 @@ def tolerate(
     """The step that makes one workload tolerate these taints."""
     needed = tuple(taint for taint in taints if not is_safe_from(workload, taint))
     if not needed:
-        return maker.nothing_to_do(workload, "already tolerates it")
+        return maker.nothing_to_do(workload, _why_safe(workload))
     pods_alone = replace(maker.bare(workload, "planned", reason), protect=needed, motive=reason)
     if unreadable := maker.snapshot.unreadable_controller(workload):
         return _pods_alone(pods_alone.saying(owner=None), f"{unreadable} cannot be read")

@@ -104,7 +104,8 @@ def _take_back(
     # A kind that could not be read may be the one that gives it a role.
     system = workload.ref in maker.roles or is_required(workload, taints) or maker.snapshot.unread.keys() & ROLE_KINDS
     if system and not force and (nodes := _evicting(maker.snapshot, workload, before, after)):
-        reason = f"refused: it would be evicted from {some(nodes)}; remove the taint first, or use --force"
+        harm = "be evicted from" if any(taint.effect == NO_EXECUTE for taint in taints) else "get no new pod on"
+        reason = f"refused: it would {harm} {some(nodes)}; remove the taint first, or use --force"
         # A hold that a killed run has left is ended first.
         return dataclasses.replace(
             maker.bare(workload, "planned" if is_unfinished(workload) else "failed", reason), refusal=reason

@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime
-from hashlib import sha256
 
 from msgspec import field
 
@@ -14,15 +13,13 @@ from tolerate.kube.snapshot import Snapshot
 from tolerate.kube.taints import Taint
 from tolerate.platforms.ec2 import Kubelet
 from tolerate.platforms.eks import COMPUTE_TYPE
-from tolerate.platforms.node_classes import CLASS_LABELS, unread_class, with_node_class
+from tolerate.platforms.node_classes import CLASS_LABELS, digests, unread_class, with_node_class
 from tolerate.platforms.pools import LAUNCHER, NODE_POOL, Pool, Size
 
 # Auto Mode's nodes have it with no DaemonSet, and no other node can.
 AUTO_MODE_DRIVER = "ebs.csi.eks.amazonaws.com"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 _CAPACITY_TYPES = Requirement(CAPACITY_TYPE, "In", ("on-demand", "spot", "reserved"))
-# Too short to confirm a guess at what it hides.
-_DIGEST = re.compile("sha256:[0-9a-f]{4}")
 
 
 class NodeClassReference(Struct, frozen=True):
@@ -48,15 +45,6 @@ class NodeClaimSpec(Struct, frozen=True):
 class NodeClaimMetadata(Struct, frozen=True):
     labels: Labels = {}
     annotations: dict[str, str] | None = None
-
-    @property
-    def digests(self) -> dict[str, str]:
-        """Of its annotations. They show a change, and a snapshot may hold them."""
-        notes = (self.annotations or {}).items()
-        return {
-            key: text if _DIGEST.fullmatch(text) else f"sha256:{sha256(text.encode()).hexdigest()[:4]}"
-            for key, text in notes
-        }
 
 
 class NodeClaimTemplate(Struct, frozen=True):
@@ -106,7 +94,11 @@ def pool_of(source: NodePool, snapshot: Snapshot) -> Pool:
         auto_mode=auto_mode,
         fault=_fault(source),
         grace_period=claim.termination_grace_period,
-        template=(claim.expire_after, claim.termination_grace_period, template.metadata.digests),
+        template=(
+            _seconds(claim.expire_after),
+            _seconds(claim.termination_grace_period),
+            digests(template.metadata.annotations),
+        ),
     )
     return with_node_class(pool, snapshot)
 
@@ -133,6 +125,9 @@ def ignored_because(spec: PodSpec) -> str | None:
 def forbids_disruption(pod: Pod, now: datetime) -> bool:
     """Its annotation is `true`, or a duration from its start that has not run out."""
     value = pod.metadata.known_annotations.do_not_disrupt
-    parts = re.findall(r"([0-9]{1,6}(?:\.[0-9]{1,6})?)([hms])", value)
-    seconds = sum(float(number) * {"h": 3600, "m": 60, "s": 1}[unit] for number, unit in parts)
-    return value == "true" or (now - (pod.status.start_time or now)).total_seconds() < seconds
+    return value == "true" or (now - (pod.status.start_time or now)).total_seconds() < _seconds(value)
+
+
+def _seconds(duration: str) -> float:
+    parts = re.findall(r"([0-9]{1,6}(?:\.[0-9]{1,6})?)([hms])", duration)
+    return sum(float(number) * {"h": 3600, "m": 60, "s": 1}[unit] for number, unit in parts)

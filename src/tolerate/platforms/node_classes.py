@@ -1,13 +1,17 @@
 """Karpenter's and EKS Auto Mode's node classes, and what they make of a pool's nodes."""
 
+import re
+from hashlib import sha256
+
+from msgspec import field
 from msgspec.structs import replace
 
 from tolerate.kube.base import Condition, Labels, Object, Quantity, Struct, condition
-from tolerate.kube.nodes import OS, ZONE
-from tolerate.kube.selectors import Requirement, Selector
+from tolerate.kube.nodes import OS
+from tolerate.kube.selectors import Requirement
 from tolerate.kube.snapshot import Snapshot
 from tolerate.platforms.ec2 import TRAIT, Kubelet
-from tolerate.platforms.pools import NodeSettings, Pool
+from tolerate.platforms.pools import NodeSettings, Pool, SelectorTerm
 from tolerate.scheduler.resources import ONE, thousandths
 
 # The label that names a node's class, without Auto Mode and with it.
@@ -24,6 +28,7 @@ _DEVICES = {"bottlerocket": ("/dev/xvdb", "20Gi"), "windows": ("/dev/sda1", "50G
 
 
 class Subnet(Struct, frozen=True):
+    id: str = ""
     zone: str = ""
 
 
@@ -34,6 +39,13 @@ class ClassStatus(Struct, frozen=True):
 
 class Disk(Struct, frozen=True):
     volume_size: Quantity | None = None
+    volume_type: str = ""
+    encrypted: bool | None = None
+    iops: int | None = None
+    throughput: int | None = None
+    delete_on_termination: bool | None = None
+    kms_key: str = field(default="", name="kmsKeyID")
+    snapshot: str = field(default="", name="snapshotID")
 
 
 class BlockDevice(Struct, frozen=True):
@@ -42,16 +54,25 @@ class BlockDevice(Struct, frozen=True):
     ebs: Disk = Disk()
 
 
-class SelectorTerm(Struct, frozen=True):
-    alias: str = ""
-    id: str = ""
-    name: str = ""
-    ssm_parameter: str = ""
-    tags: Labels = {}
+class ClassKubelet(Kubelet, frozen=True):
+    cluster_dns: tuple[str, ...] = field(default=(), name="clusterDNS")
+    cpu_cfs_quota: bool | None = field(default=None, name="cpuCFSQuota")
+    eviction_soft: Labels = {}
+    eviction_soft_grace_period: Labels = {}
+    eviction_max_pod_grace_period: int | None = None
+    image_gc_high: int | None = field(default=None, name="imageGCHighThresholdPercent")
+    image_gc_low: int | None = field(default=None, name="imageGCLowThresholdPercent")
+
+
+class MetadataOptions(Struct, frozen=True):
+    http_endpoint: str = "enabled"
+    http_ipv6: str = field(default="disabled", name="httpProtocolIPv6")
+    http_put_response_hop_limit: int = 1
+    http_tokens: str = "required"
 
 
 class EC2ClassSpec(Struct, frozen=True):
-    kubelet: Kubelet | None = None
+    kubelet: ClassKubelet | None = None
     block_device_mappings: tuple[BlockDevice, ...] = ()
     instance_store_policy: str = ""
     ami_family: str = ""
@@ -60,6 +81,17 @@ class EC2ClassSpec(Struct, frozen=True):
     security_group_selector_terms: tuple[SelectorTerm, ...] = ()
     role: str = ""
     instance_profile: str = ""
+    metadata_options: MetadataOptions = MetadataOptions()
+    detailed_monitoring: bool | None = None
+    public_address: bool | None = field(default=None, name="associatePublicIPAddress")
+    context: str = ""
+    tags: Labels = {}
+    user_data: str = ""
+
+    @property
+    def digested(self) -> "EC2ClassSpec":
+        """With nothing that could be a secret."""
+        return replace(self, tags=digests(self.tags), user_data=self.user_data and digest(self.user_data))
 
 
 class EC2NodeClass(Object, frozen=True):
@@ -70,16 +102,20 @@ class EC2NodeClass(Object, frozen=True):
 
     def over(self, base: NodeSettings) -> NodeSettings:
         spec = self.spec
-        family = (spec.ami_family or next((term.alias for term in spec.ami_selector_terms), "")).lower()
+        family = (
+            (spec.ami_family or next((term.alias for term in spec.ami_selector_terms), "")).partition("@")[0].lower()
+        )
         windows = family.startswith("windows")
         system = (Requirement(OS, "In", ("windows" if windows else "linux",)),) if family not in ("", "custom") else ()
         return replace(
             base,
-            kubelet=spec.kubelet or base.kubelet,
+            kubelet=spec.kubelet or (Kubelet() if base.is_read else base.kubelet),
             disk=_gibibytes(self._disk(family)),
             uses_instance_store=spec.instance_store_policy == "RAID0",
             requirements=system,
-            template=(replace(spec, kubelet=None),),
+            subnet_terms=spec.subnet_selector_terms,
+            group_terms=spec.security_group_selector_terms,
+            template=(replace(spec.digested, kubelet=None, ami_family=family, subnet_selector_terms=()),),
         )
 
     def _disk(self, family: str) -> Quantity:
@@ -114,15 +150,25 @@ def unread_class(name: str, kubelet: Kubelet | None, *, auto_mode: bool) -> Node
 
 
 def with_node_class(pool: Pool, snapshot: Snapshot) -> Pool:
-    """The class may be in the pool's own file, or else in the cluster."""
-    base, kind = pool.node_class, class_kind(pool)
-    if base.is_read or not (found := snapshot.get(kind, base.name)):
+    """The class may be in the pool's own file, or else in the cluster. Only the cluster's has a status."""
+    given = pool.node_class
+    if not (found := snapshot.get(class_kind(pool), given.name)):
         return pool
-    read, ready = found.over(base), condition(found.status.conditions, "Ready")
-    zones = tuple(dict.fromkeys(each.zone for each in found.status.subnets if each.zone))
-    subnets: Selector = (Requirement(ZONE, "In", zones),) if zones else ()
-    fault = f"has the {found.kind} {base.name}, which is not Ready" if ready.status == "False" else ""
-    return replace(pool, node_class=replace(read, is_read=True, requirements=read.requirements + subnets, fault=fault))
+    is_ready = condition(found.status.conditions, "Ready").status != "False"
+    live = replace(
+        found.over(given),
+        is_read=True,
+        zones={each.id or each.zone: each.zone for each in found.status.subnets if each.zone},
+        fault="" if is_ready else f"has the {found.kind} {given.name}, which is not Ready",
+    )
+    if not given.is_read:
+        return replace(pool, node_class=live)
+    if given.subnet_terms == live.subnet_terms:
+        fault = "" if given.drifts_from(live) else live.fault
+        return replace(pool, node_class=replace(given, zones=live.zones, fault=fault))
+    ids = [term.id for term in given.subnet_terms]
+    zones = {each: live.zones[each] for each in ids} if live.zones.keys() >= set(ids) else {}
+    return replace(pool, node_class=replace(given, zones=zones), subnets=len(ids) if all(ids) and not zones else 0)
 
 
 def class_kind(pool: Pool) -> type[EC2NodeClass | NodeClass]:
@@ -140,3 +186,12 @@ def fault_of(pool: Pool, snapshot: Snapshot) -> str:
 
 def _gibibytes(size: Quantity) -> int:
     return thousandths(size) // (ONE * 2**30)
+
+
+def digest(text: str) -> str:
+    """It shows a change, and is too short to confirm a guess at what it hides."""
+    return text if re.fullmatch("sha256:[0-9a-f]{4}", text) else f"sha256:{sha256(text.encode()).hexdigest()[:4]}"
+
+
+def digests(values: Labels | None) -> Labels:
+    return {key: digest(text) for key, text in (values or {}).items()}

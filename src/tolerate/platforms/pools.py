@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tolerate.kube.base import Labels, Quantity, Struct
 from tolerate.kube.nodes import ARCH, INSTANCE_TYPE, OS, REGION, ZONE, Node
 from tolerate.kube.pods import PodSpec
-from tolerate.kube.selectors import Selector
+from tolerate.kube.selectors import Requirement, Selector
 from tolerate.kube.taints import Taint
 from tolerate.platforms.catalogue import POOL_LABELS
 from tolerate.platforms.ec2 import TRAIT, Kubelet
@@ -37,6 +37,14 @@ class Size(NamedTuple):
     field: str
 
 
+class SelectorTerm(Struct, frozen=True):
+    alias: str = ""
+    id: str = ""
+    name: str = ""
+    ssm_parameter: str = ""
+    tags: Labels = {}
+
+
 class NodeSettings(Struct, frozen=True):
     """How a pool's nodes are set up: by its node class, or by a node group's own fields."""
 
@@ -48,20 +56,27 @@ class NodeSettings(Struct, frozen=True):
     disk: int | None = 20
     # Pods write to the instance's own disks, where it has any.
     uses_instance_store: bool = False
-    # What its image and its subnets allow.
+    # What its image allows.
     requirements: Selector = ()
+    # What selects its subnets, and its security groups; and the zone of each subnet that its status lists.
+    subnet_terms: tuple[SelectorTerm, ...] = ()
+    group_terms: tuple[SelectorTerm, ...] = ()
+    zones: dict[str, str] = {}
     # The name of its image, if that has no driver for a GPU.
     plain_image: str = ""
     # Completes a sentence that says why no node comes of it.
     fault: str = ""
     # The other fields whose change makes nodes drift.
     template: tuple[object, ...] = ()
-    # It has a script for new nodes. That may hold a secret, and so is not read.
-    has_user_data: bool = False
 
     @property
     def sizes(self) -> object:
         return self.kubelet, self.disk, self.uses_instance_store
+
+    def drifts_from(self, old: "NodeSettings") -> bool:
+        """A further subnet leaves the nodes as they are."""
+        kept = all(term in self.subnet_terms for term in old.subnet_terms) and self.group_terms == old.group_terms
+        return old.is_read and not (kept and (self.sizes, self.template) == (old.sizes, old.template))
 
 
 class Pool(Struct, frozen=True):
@@ -126,7 +141,8 @@ class Pool(Struct, frozen=True):
 
     @property
     def rules(self) -> Selector:
-        return self.requirements + self.node_class.requirements
+        zones = tuple(dict.fromkeys(self.node_class.zones.values()))
+        return (*self.requirements, *self.node_class.requirements, *[Requirement(ZONE, "In", zones)] * bool(zones))
 
     def bounds(self, key: str) -> Selector:
         return tuple(each for each in self.rules if self.usual_key(each.key) == key)

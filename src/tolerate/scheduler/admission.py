@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tolerate.kube.admission import LimitRange, PriorityClass
 from tolerate.kube.base import Labels, Metadata
-from tolerate.kube.controllers import REVISION_LABEL, Controller, StatefulSet
+from tolerate.kube.controllers import REVISION_LABEL, Controller, ControllerRevision, StatefulSet
 from tolerate.kube.nodes import RuntimeClass
 from tolerate.kube.pods import Container, Pod, PodSpec, Resources, Template
 from tolerate.kube.services import MutatingWebhookConfiguration
@@ -90,7 +90,9 @@ def replacement(snapshot: Snapshot, workload: Workload, pod: Pod, template: Temp
     if is_outdated(maker, pod):
         # An outdated pod comes back from the new template, or from its old one below the partition.
         if ordinal(pod) < maker.partition:
-            return Pod(pod.metadata, replace(pod.spec, node_name=fresh.node_name))
+            old = snapshot.get(ControllerRevision, maker.status.current_revision, pod.namespace)
+            tolerations = (new_pod(snapshot, workload, old.template) if old else pod).spec.tolerations
+            return Pod(pod.metadata, replace(pod.spec, node_name=fresh.node_name, tolerations=tolerations))
         return Pod(pod.metadata, replace(fresh, volumes=pod.spec.volumes))
     # A webhook that enlarged the pod, as a vertical autoscaler's does, will enlarge its replacement too.
     may_grow = bool(snapshot.all(MutatingWebhookConfiguration))
@@ -111,6 +113,14 @@ def is_outdated(maker: Controller, pod: Pod) -> bool:
     """It is a StatefulSet's, and of an earlier template."""
     revision = maker.status.update_revision
     return isinstance(maker, StatefulSet) and bool(revision) and pod.labels.get(REVISION_LABEL) != revision
+
+
+def held_back(workload: Workload) -> list[Pod]:
+    """The pods that its partition keeps on an earlier template."""
+    controller = workload.controller
+    if not (controller and controller.partition):
+        return []
+    return [pod for pod in workload.pods if is_outdated(controller, pod) and ordinal(pod) < controller.partition]
 
 
 def labels_passed_on(workload: Workload, pod: Pod) -> Labels:

@@ -18,6 +18,7 @@ from tolerate.scheduler.volumes import free_volumes
 from tolerate.simulate.impact import NeverReplaced
 
 FREE_ITS_PODS = f"Once the node is surely off, delete it or taint it {OUT_OF_SERVICE}."
+REPAIR_WEBHOOK = "Get that webhook answering first."
 LET_IT_FINISH = "Let it finish first, or start it again afterwards."
 
 
@@ -31,11 +32,8 @@ def refusals(state: ClusterState, workload: Workload, new: Pod) -> Iterator[Neve
     maker, controller = workload.controller_of(new), workload.controller
     if maker and all(each.metadata.deletion_timestamp for each in (maker, controller or maker)):
         yield NeverReplaced(f"its {maker.kind} is being deleted", "Create it again if it is still needed.")
-    # A webhook's match conditions may spare the pod, and are not evaluated.
-    for hook in (each.webhook for each in state.services.refusing(new) if not each.webhook.match_conditions):
-        yield NeverReplaced(
-            f"the webhook {hook.name} is down, and refuses new pods", "Get that webhook answering first."
-        )
+    if hook := state.services.surely_refusing(new):
+        yield NeverReplaced(f"the webhook {hook.webhook.name} is down, and refuses new pods", REPAIR_WEBHOOK)
     # Every cluster has Kubernetes' own two classes, so an input with none says nothing of the others.
     name = spec.priority_class_name
     if (

@@ -49,6 +49,8 @@ class NodeChange:
     removed: frozenset[str] = frozenset()
     # Those of the removed that their own NodePool replaces.
     drifted: frozenset[str] = frozenset()
+    # Those of the removed that go whatever their pods' budgets, as those of a node group that shrinks do.
+    forced: frozenset[str] = frozenset()
     roll: Roll = field(default_factory=Roll)
     # Those of the rolled that get no like node. Their NodePool launches what it can for their pods.
     unlike: frozenset[str] = frozenset()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Container, Iterable
 
+from tolerate.cluster.services import DELETE
 from tolerate.kube.base import Ref, condition
 from tolerate.kube.controllers import Job, StatefulSet
 from tolerate.kube.nodes import HOSTNAME
@@ -54,6 +55,8 @@ class Controllers:
         if position is not None and self.binder.dead >> position & 1:
             is_off = any(taint.key == OUT_OF_SERVICE for taint in self.setup.index.nodes[position].taints)
             return Ending.AT_ONCE if is_off else Ending.NEVER
+        if self.setup.before.services.surely_refusing(replica.original, *DELETE):
+            return Ending.NEVER
         repels = any(term.topology_key != HOSTNAME for term in spec.pod_anti_affinity)
         lingers = repels and spec.termination_grace_period_seconds and not _awaits_end(replica)
         return Ending.AFTER_GRACE if lingers else Ending.AT_ONCE

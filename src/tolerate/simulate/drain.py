@@ -1,12 +1,12 @@
 """Drains and rolls, step by step, through the eviction API."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
-from tolerate.cluster.services import Hook
-from tolerate.cluster.state import ClusterState
+from tolerate.cluster.services import DELETE, EVICT
 from tolerate.kube.pods import Pod
 from tolerate.kube.taints import CORDON
 from tolerate.platforms.catalogue import upgrade_of
@@ -21,6 +21,8 @@ from tolerate.simulate.replicas import Replica
 
 # A pod that is this far past its grace period is not going by itself.
 _OVERDUE = timedelta(minutes=1)
+# The share of a NodePool's nodes that Karpenter replaces at once, by default.
+_DISRUPTION_BUDGET = 0.1
 
 
 class Hold(StrEnum):
@@ -55,11 +57,24 @@ class Drain:
 
     def drain(self, drained: frozenset[str], removed: frozenset[str]) -> None:
         """As `kubectl drain` does: all are cordoned, and then emptied one by one, going on after one that fails."""
-        self._cordon(nodes := self._index.named(drained | removed))
-        for position in sorted(positions(nodes), key=lambda position: self._index.nodes[position].name):
+        index, drifted = self._index, self._setup.change.drifted
+        self._cordon(nodes := index.named((drained | removed) - drifted))
+        for position in sorted(positions(nodes), key=lambda position: index.nodes[position].name):
             self._empty([position])
         if not self.blocked:
-            self._take_away(self._index.named(removed), replaced=False)
+            self._take_away(index.named(removed - drifted), replaced=False)
+
+    def drift(self, drifted: frozenset[str]) -> None:
+        """As Karpenter does: each node frees its share of the limits for the next, and one that is held stays."""
+        at_once = math.ceil(len(drifted) * _DISRUPTION_BUDGET)
+        for number, position in enumerate(self._choices.shuffled([*positions(self._index.named(drifted))])):
+            if number % at_once == 0:
+                self._controllers.settle()
+            already = len(self.blocked)
+            self._cordon(1 << position)
+            self._empty([position])
+            if len(self.blocked) == already:
+                self._take_away(1 << position, replaced=False)
 
     def roll(self, roll: Roll) -> None:
         index, size = self._index, roll.surge + roll.max_unavailable
@@ -93,13 +108,21 @@ class Drain:
             budgets = {covered for replica in held for covered in self._replicas.budgets_of(replica)}
             self.contending += held[:1] if any(each.workloads[1:] for each in budgets) else []
             if len(held) == len(left) and not controllers.wait({w for each in budgets for w in each.workloads}):
-                self.blocked += filter(None, map(self._blocked, held))
+                self._give_up(held)
                 break
             left = held
         controllers.await_termination()
         controllers.retry_pending()
         stopped = {id(each.pod) for each in self.blocked[already:]}
         self.blocked += (each for at in nodes for each in self._never_gone(at) if id(each.pod) not in stopped)
+
+    def _give_up(self, held: list[Replica]) -> None:
+        for replica in held:
+            if (blocked := self._blocked(replica)) and blocked.node in self._setup.change.forced:
+                self._controllers.evict(replica)
+            elif blocked:
+                self.blocked.append(blocked)
+        self._controllers.schedule()
 
     def _never_gone(self, position: int) -> Iterator[Blocked]:
         """The drain waits for each pod to be gone, which takes a kubelet."""
@@ -112,6 +135,8 @@ class Drain:
                 yield Blocked(pod, name, Hold.NODE_DOWN)
             elif deadline and snapshot.now - deadline > _OVERDUE:
                 yield Blocked(pod, name, Hold.TERMINATING)
+            elif self._setup.before.services.surely_refusing(pod, *DELETE):
+                yield Blocked(pod, name, Hold.WEBHOOK)
 
     def _drainable(self, position: int) -> list[Replica]:
         return [
@@ -137,7 +162,7 @@ class Drain:
         upgrade = upgrade_of(node.labels) if node.name in change.roll.nodes or node.name in change.drifted else None
         if upgrade and upgrade.heeds_annotations and forbids_disruption(pod, self._setup.snapshot.now):
             return Blocked(pod, node.name, Hold.ANNOTATION)
-        if refusing_hook(self._setup.before, pod):
+        if self._setup.before.services.surely_refusing(pod, *EVICT):
             return Blocked(pod, node.name, Hold.WEBHOOK)
         # The eviction API asks no budget about a Pending pod.
         pending = replica.stuck or (replica.pod is pod and pod.status.phase == "Pending")
@@ -188,12 +213,6 @@ class Drain:
                 started = (setup.placement.served_by(daemon_set) & new).bit_count()
                 self._replicas.add_ready(self._replicas.impact(daemon_set), made.budgets if made else [], started)
         self._controllers.settle()
-
-
-def refusing_hook(state: ClusterState, pod: Pod) -> Hook | None:
-    """A dead webhook that its eviction is sent to, or the deletion with which the kubelet ends that."""
-    hooks = (*state.services.refusing(pod, "CREATE", "eviction"), *state.services.refusing(pod, "DELETE"))
-    return next((hook for hook in hooks if not hook.webhook.match_conditions), None)
 
 
 def _set(nodes: Iterable[int]) -> NodeSet:

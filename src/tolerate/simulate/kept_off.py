@@ -8,7 +8,7 @@ from tolerate.kube.controllers import Deployment, StatefulSet
 from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.admission import daemon_spec, new_pod
-from tolerate.scheduler.nodeindex import positions, union
+from tolerate.scheduler.nodeindex import EVERYWHERE, NodeSet, positions, union
 from tolerate.scheduler.resources import requests, thousandths
 from tolerate.scheduler.scheduler import Scheduler
 from tolerate.simulate.impact import WorkloadImpact
@@ -109,15 +109,17 @@ class KeptOff:
                 possible = len(scheduler.place(untainted, need))
             placed, lasting = placement.place(pod, need)
             impact.needs_toleration |= lasting < possible
+            # Other pods may have taken the room that the taint freed, and it is still the taint that keeps these off.
+            barred = len(placed) < len(waiting) and _could_hold(scheduler, untainted, placement.carrying & closed)
+            impact.needs_toleration |= barred
             if len(placed) < len(waiting):
                 impact.needs_toleration |= not scheduler.allowed(pod) and bool(scheduler.allowed(untainted))
-                impact.needs_toleration |= scheduler.fits_by_preempting(untainted, placement.carrying)
-            if len(placed) >= possible:
+            if len(placed) >= possible and not barred:
                 impact.doubts += scheduler.unmodelled(pod) if exposed else []
             elif placement.explain(impact, pod):
                 impact.fragile = True
-                if impact.workload.pods and scheduler.fits(untainted, placement.carrying):
-                    impact.missing += min(len(waiting), possible - len(placed))
+                if impact.workload.pods and barred:
+                    impact.missing += min(len(waiting), (possible if possible > len(placed) else need) - len(placed))
 
     def _had_a_place(self, pod: Pod) -> bool:
         """Whether it is the change that leaves it with no node of the kind that it asks for."""
@@ -125,10 +127,11 @@ class KeptOff:
         return not before.snapshot.nodes or bool(self._placement.change.moves_nodes and before.index.open_to(pod.spec))
 
 
-def _could_hold(scheduler: Scheduler, pod: Pod) -> bool:
+def _could_hold(scheduler: Scheduler, pod: Pod, among: NodeSet = EVERYWHERE) -> bool:
     """Some node that suits it is large enough, were it empty."""
     asked = requests(pod.spec).items()
-    sizes = (scheduler.index.nodes[position].status.allocatable for position in positions(scheduler.allowed(pod)))
+    nodes = positions(scheduler.allowed(pod) & among)
+    sizes = (scheduler.index.nodes[position].status.allocatable for position in nodes)
     return any(all(amount <= thousandths(size.get(name, 0)) for name, amount in asked) for size in sizes)
 
 

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from functools import cached_property
 
+from tolerate.cluster.services import DELETE
 from tolerate.kube.nodes import REGION, ZONE
 from tolerate.kube.taints import NO_EXECUTE, UNREACHABLE, Taint
 from tolerate.platforms.roles import CONTROL_PLANE
 from tolerate.scheduler.admission import with_default_timers
 from tolerate.scheduler.matching import evicted_after, selects
 from tolerate.scheduler.nodeindex import NodeSet, positions, union
-from tolerate.simulate.admission import FREE_ITS_PODS
+from tolerate.simulate.admission import FREE_ITS_PODS, REPAIR_WEBHOOK
 from tolerate.simulate.change import LOST, Loss
 from tolerate.simulate.controllers import Controllers
 from tolerate.simulate.impact import NeverReplaced
@@ -51,8 +52,8 @@ class Losses:
             after = evicted_after(with_default_timers(replica.original.spec.tolerations), _EVICTING)
             if workload.is_daemon_set or (workload.is_static and replica.impact.role is not CONTROL_PLANE):
                 replica.impact.retired.append(replica.original)
-            elif (after is None or halted >> position & 1) and not workload.is_bare:
-                replica.impact.never_replaced = _NEVER_EVICTED if after is None else _HALTED
+            elif not workload.is_bare and (why := self._never_deleted(replica, after, halted >> position & 1)):
+                replica.impact.never_replaced = why
                 controllers.strand(replica, after or 0)
                 # It is never deleted, so it still counts for spread and affinity.
                 self._setup.scheduler.bind(replica.original, position)
@@ -63,6 +64,12 @@ class Losses:
             for replica in due:
                 controllers.evict(replica, after)
             controllers.schedule()
+
+    def _never_deleted(self, replica: Replica, after: int | None, is_halted: int) -> NeverReplaced | None:
+        if hook := self._setup.before.services.surely_refusing(replica.original, *DELETE):
+            reason = f"the webhook {hook.webhook.name} is down, so its pod there is never deleted or replaced"
+            return NeverReplaced(reason, REPAIR_WEBHOOK)
+        return _NEVER_EVICTED if after is None else _HALTED if is_halted else None
 
     def _halted(self, down: NodeSet) -> NodeSet:
         """The zones in which no node gets the NoExecute taint. Mirrors `ComputeZoneState` and `handleDisruption`."""

@@ -42,17 +42,16 @@ class Offers:
     def scaling(self, pool: Pool, lost: frozenset[str] = frozenset()) -> Scaling | None:
         """Of the autoscaler that grows this node group."""
         scalers = () if pool.is_node_pool else self._surviving(Provides.NODE_GROUP_SCALING, lost)
-        return next((own for each in scalers if (own := scaling_of(each.template.spec)).grows(pool.name)), None)
+        return next(filter(None, (scaling_of(each.template.spec, pool.name) for each in scalers)), None)
 
     def size(self, pool: Pool, lost: frozenset[str] = frozenset()) -> Size | None:
         """How many nodes it may have. A node group grows only through an autoscaler."""
-        if not ((scaling := self.scaling(pool, lost)) and pool.max_size):
+        if not ((scaling := self.scaling(pool, lost)) and (most := scaling.max_size or pool.max_size)):
             return pool.size
-        if scaling.most_nodes is None:
-            return pool.max_size
-        others = sum(not pool.has(node) for node in self._state.snapshot.nodes)
-        most = Size(max(scaling.most_nodes - others, 0), "the autoscaler's --max-nodes-total")
-        return max(min(pool.max_size, most), pool.size or most)
+        if scaling.most_nodes is not None:
+            others = sum(not pool.has(node) for node in self._state.snapshot.nodes)
+            most = min(most, Size(max(scaling.most_nodes - others, 0), "the autoscaler's --max-nodes-total"))
+        return max(most, pool.size or most) if scaling.most_nodes else most
 
     def left(self, pool: Pool, gone: frozenset[str], lost: frozenset[str] = frozenset()) -> Amounts:
         """Of its limits, once these nodes have gone."""
@@ -62,6 +61,9 @@ class Offers:
         freed = gone - (change.roll.nodes - change.unlike) if pool.is_node_pool else change.removed
         for node in (each for each in self._state.snapshot.nodes if each.name in freed and pool.has(each)):
             add(left, {name: amount for name, amount in capacity_of(node).items() if name in left})
+        scaling = self.scaling(pool, lost)
+        for name, total in amounts(scaling.limits if scaling else {}).items():
+            left[name] = total - sum(capacity_of(node).get(name, 0) for node in self._state.snapshot.nodes)
         return left
 
     def spell_limits(self, pool: Pool) -> str:
@@ -69,6 +71,10 @@ class Offers:
         # A size that is also the maximum is best known by that name.
         size = pool.max_size if size and pool.max_size and pool.max_size.nodes == size.nodes else size
         limits = [f"limits.{name} allows {amount}" for name, amount in pool.limits.items()]
+        scaling = self.scaling(pool)
+        limits += [
+            f"the autoscaler allows {n} of {name} in all" for name, n in (scaling.limits if scaling else {}).items()
+        ]
         return some([*limits, *([f"{size.field} allows {size.nodes}"] if size else [])])
 
     def fault(self, pool: Pool, lost: frozenset[str] = frozenset()) -> str:

@@ -13,7 +13,7 @@ from tolerate.platforms.catalogue import CAPACITY_LABELS, DISCOVERED_LABELS, OWN
 from tolerate.platforms.locks import LOCKS
 from tolerate.platforms.node_classes import with_node_class
 from tolerate.platforms.pool_nodes import nodes_of, pools_in
-from tolerate.platforms.pools import LAUNCHER, NodeSettings, Pool
+from tolerate.platforms.pools import LAUNCHER, Pool
 from tolerate.scheduler.matching import accepts
 from tolerate.scheduler.resources import ONE, thousandths
 from tolerate.simulate.change import NodeChange
@@ -25,13 +25,11 @@ def with_pools(change: NodeChange, pools: Sequence[Pool], snapshot: Snapshot) ->
     # A ClusterConfig lists the old group beside the new. Adding that back would hide what its removal breaks.
     kept = [p for p in pools if not p.from_cluster_config or len(staying[p.ref]) == len(members[p.ref])]
     existing, given = {pool.ref: pool for pool in pools_in(snapshot)}, kept or pools
-    for pool in (*(with_node_class(each, snapshot) for each in given), *_sharing_a_class(given, existing.values())):
-        nodes = [node for node in snapshot.nodes if pool.has(node) and node.name not in change.removed]
-        change = (
-            _edited(change, pool, existing.get(pool.ref), nodes, snapshot)
-            if nodes
-            else _bringing(change, pool, snapshot)
-        )
+    for pool in (with_node_class(each, snapshot) for each in (*given, *_sharing_a_class(given, existing.values()))):
+        if nodes := [node for node in snapshot.nodes if pool.has(node) and node.name not in change.removed]:
+            change = _edited(change, pool, existing.get(pool.ref), nodes, snapshot)
+        else:
+            change = _bringing(change, pool, snapshot)
     return change
 
 
@@ -40,30 +38,28 @@ def _sharing_a_class(given: Sequence[Pool], existing: Iterable[Pool]) -> Iterato
     classes = {(pool.auto_mode, pool.node_class.name): pool.node_class for pool in given if pool.node_class.is_read}
     for pool in (each for each in existing if each.node_class.name and all(each.ref != other.ref for other in given)):
         new = classes.get((pool.auto_mode, pool.node_class.name))
-        if new and _class_differs(pool.node_class, new):
+        if new and new.drifts_from(pool.node_class):
             yield msgspec.structs.replace(pool, node_class=new)
 
 
 def _edited(change: NodeChange, pool: Pool, old: Pool | None, nodes: list[Node], snapshot: Snapshot) -> NodeChange:
-    most_pods = pool.node_class.kubelet.max_pods
-    is_resized = (
-        old.node_class.sizes != pool.node_class.sizes
-        if old
-        else most_pods
-        and any(thousandths(node.status.allocatable.get("pods", most_pods)) != most_pods * ONE for node in nodes)
-    )
-    pool = msgspec.structs.replace(pool, is_resized=bool(is_resized))
+    pool = msgspec.structs.replace(pool, is_resized=_is_resized(pool, old, nodes))
     change, nodes = _shrunk(change, pool, nodes, snapshot)
     if not pool.is_node_pool:
-        unlike = [node for node in nodes if is_resized or not _could_be(pool, node)]
+        unlike = [node for node in nodes if not _could_be(pool, node)]
         if unlike:
             return _replacing(change, pool, unlike, snapshot)
         return _in_place(change, pool, nodes, snapshot) if nodes else _bringing(change, pool, snapshot)
-    drifted = _drifted(pool, old, nodes)
-    if pool.node_class.has_user_data and len(drifted) < len(nodes):
-        doubt = f"{pool.ref}: a change of userData replaces all its nodes, and is not read; if there is one, add --roll"
-        change = change if change.roll.nodes else replace(change, doubts=(*change.doubts, doubt))
-    return _replacing(change, pool, drifted, snapshot)
+    return _replacing(change, pool, _drifted(pool, old, nodes), snapshot)
+
+
+def _is_resized(pool: Pool, old: Pool | None, nodes: list[Node]) -> bool:
+    if old and old.node_class.is_read:
+        return old.node_class.sizes != pool.node_class.sizes
+    most = pool.node_class.kubelet.max_pods
+    return most is not None and any(
+        thousandths(each.status.allocatable.get("pods", most)) != most * ONE for each in nodes
+    )
 
 
 def _shrunk(change: NodeChange, pool: Pool, nodes: list[Node], snapshot: Snapshot) -> tuple[NodeChange, list[Node]]:
@@ -78,6 +74,7 @@ def _shrunk(change: NodeChange, pool: Pool, nodes: list[Node], snapshot: Snapsho
     change = replace(
         change,
         removed=change.removed | going,
+        forced=change.forced if pool.is_node_pool else change.forced | going,
         roll=change.roll._replace(nodes=change.roll.nodes - going),
         scope=(*change.scope, f"{ends}, taken to be {some(sorted(going))}."),
         doubts=change.doubts + (f"{ends}, and which ones is not known; name them with --remove",) * (size.nodes > 0),
@@ -113,15 +110,9 @@ def _drifted(pool: Pool, old: Pool | None, nodes: list[Node]) -> list[Node]:
     def template(each: Pool) -> object:
         return each.labels, set(each.taints), set(each.startup_taints), each.template
 
-    if pool.is_resized or (
-        old and (template(old) != template(pool) or _class_differs(old.node_class, pool.node_class))
-    ):
+    if old and (template(old) != template(pool) or pool.node_class.drifts_from(old.node_class)):
         return nodes
     return [node for node in nodes if not (_could_be(pool, node) and (old or _shows_template(pool, node)))]
-
-
-def _class_differs(old: NodeSettings, new: NodeSettings) -> bool:
-    return old.is_read and (old.sizes, old.template) != (new.sizes, new.template)
 
 
 def _shows_template(pool: Pool, node: Node) -> bool:
@@ -134,7 +125,8 @@ def _could_be(pool: Pool, node: Node) -> bool:
     labels = node.labels
     stated = (rule for rule in pool.rules if rule.key in labels or is_users_label(rule.key))
     kinds = (key for key in (ARCH, OS, INSTANCE_TYPE, ZONE, *CAPACITY_LABELS) if key in labels)
-    return all(accepts(r, labels.get(r.key)) for r in stated) and all(pool.allows(key, labels[key]) for key in kinds)
+    is_allowed = all(accepts(r, labels.get(r.key)) for r in stated) and all(pool.allows(k, labels[k]) for k in kinds)
+    return is_allowed and not pool.is_resized
 
 
 def launches_like(pool: Pool, node: Node, snapshot: Snapshot) -> bool:
@@ -142,7 +134,7 @@ def launches_like(pool: Pool, node: Node, snapshot: Snapshot) -> bool:
     pods = snapshot.pods_on.get(node.name, ())
     wanted = {each.key for pod in pods for each in pod.spec.node_requirements if each.key in node.labels}
     by_hand = any(is_users_label(key) and key not in pool.labels and not pool.bounds(key) for key in wanted)
-    return not (by_hand or pool.is_resized) and _could_be(pool, node) and _shows_template(pool, node)
+    return not by_hand and _could_be(pool, node) and _shows_template(pool, node)
 
 
 def _in_place(change: NodeChange, pool: Pool, nodes: list[Node], snapshot: Snapshot) -> NodeChange:

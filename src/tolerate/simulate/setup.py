@@ -90,7 +90,7 @@ class Setup:
         if any(condition(each.status.conditions, "ReplicaFailure").status == "True" for each in controllers):
             doubts.append("the API server has been refusing its new pods")
         unlisted = (name for name in requests(old.spec) if "/" in name and node and name not in node.status.allocatable)
-        policies = self.before.services.newer_policies(old)
+        policies = (each.policy for each in self.before.services.policies_on(old) if each.is_newer_than(old))
         doubts += [f"{policy.ref} is newer than its pods, and may refuse new ones" for policy in policies]
         maker, refusal = workload.controller_of(old), next(refusals(self.before, workload, pod), None)
         updated = maker and (workload.is_daemon_set or (is_outdated(maker, old) and ordinal(old) >= maker.partition))

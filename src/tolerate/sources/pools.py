@@ -108,8 +108,6 @@ def read_pools(paths: Sequence[str]) -> tuple[Pool, ...]:
     values = {path: [*_values_in(path)] for path in paths}
     classes = [_node_class(*each) for own in values.values() for each in own if _is_node_class(each[1])]
     given = Snapshot({kind: [each for each in classes if isinstance(each, kind)] for kind in _CLASSES.values()})
-    objects = (value for own in values.values() for _, value in own if _is_node_class(value))
-    scripted = {each.name for each, value in zip(classes, objects, strict=True) if "userData" in value.get("spec", {})}
     found = dict[str, Pool]()
     for path, own in values.items():
         pools = [pool for place, value in own for pool in _checked(place, value, given)]
@@ -121,10 +119,7 @@ def read_pools(paths: Sequence[str]) -> tuple[Pool, ...]:
                 "or an eksctl ClusterConfig with node groups."
             )
         found |= {pool.ref: pool for pool in pools}
-    return tuple(
-        replace(pool, node_class=replace(pool.node_class, has_user_data=pool.node_class.name in scripted))
-        for pool in found.values()
-    )
+    return tuple(found.values())
 
 
 def _values_in(path: str) -> Iterator[tuple[Place, dict[str, Any]]]:

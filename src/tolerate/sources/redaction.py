@@ -25,7 +25,7 @@ from tolerate.kube.storage import PersistentVolume
 from tolerate.platforms.catalogue import COMPONENTS
 from tolerate.platforms.cluster_autoscaler import scaling_flags
 from tolerate.platforms.karpenter import NodePool
-from tolerate.platforms.node_classes import EC2NodeClass, NodeClass
+from tolerate.platforms.node_classes import EC2NodeClass, NodeClass, digests
 from tolerate.results.record import VERSION, RecordError, read_record
 
 # The Events of which reports quote what is understood.
@@ -78,10 +78,11 @@ class _Redactor:
             changes["subjects"] = tuple(each for each in item.subjects if each.service_account)
         elif isinstance(item, NodePool):
             template = item.spec.template
-            metadata = replace(template.metadata, annotations=template.metadata.digests or None)
+            metadata = replace(template.metadata, annotations=digests(template.metadata.annotations) or None)
             changes["spec"] = replace(item.spec, template=replace(template, metadata=metadata))
             changes["status"] = _with_conditions_understood(item.status)
         elif isinstance(item, EC2NodeClass | NodeClass):
+            changes["spec"] = item.spec.digested if isinstance(item, EC2NodeClass) else item.spec
             changes["status"] = _with_conditions_understood(item.status)
         elif isinstance(item, Event):
             quoted = item.reason in _QUOTED_REASONS or is_removal(item)
@@ -103,14 +104,15 @@ class _Redactor:
         )
 
     def _container(self, container: Container) -> Container:
-        return replace(container, command=(), args=self._signs(container.command + container.args))
+        signs = self._signs(container.command + container.args)
+        return replace(container, command=(), args=(*signs, *scaling_flags(container)))
 
     def _signs_in_arguments(self, arguments: tuple[str, ...]) -> tuple[str, ...]:
         text = " ".join(arguments)
         lowered = text.lower()
         names = tuple(name for name in self._names if name in lowered)
         known = (each.argument for each in COMPONENTS if each.argument and each.argument in text)
-        return (*known, *names, *scaling_flags(arguments))
+        return (*known, *names)
 
     def _status(self, status: PodStatus) -> PodStatus:
         return replace(
