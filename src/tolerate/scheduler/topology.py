@@ -35,12 +35,12 @@ class Tally:
         self.levels: dict[int, NodeSet] = {0: self.eligible} if self.eligible else {}
         self._counts: dict[str, int] = defaultdict(int)
 
-    def add(self, position: int, sign: int) -> None:
+    def add(self, position: int, number: int) -> None:
         value = self._index.nodes[position].labels.get(self._key)
-        if value is not None and self.eligible >> position & 1:
+        if number and value is not None and self.eligible >> position & 1:
             domain = self._index.domains(self._key)[value] & self.eligible
             old = self._counts[value]
-            new = self._counts[value] = old + sign
+            new = self._counts[value] = old + number
             if rest := self.levels.pop(old) ^ domain:
                 self.levels[old] = rest
             self.levels[new] = self.levels.get(new, 0) | domain
@@ -50,12 +50,22 @@ class Tally:
         return self.eligible ^ self.levels.get(0, 0)
 
 
+class _Places(NamedTuple):
+    """Where some peers are: how many on each node, and each change to that."""
+
+    label: str
+    readers: list[Reader]
+    on_node: dict[int, int]
+    moves: list[tuple[int, int]]
+
+
 class Topology:
     def __init__(self, snapshot: Snapshot, index: NodeIndex, journal: list[Entry]) -> None:
         self._snapshot, self._index, self._journal = snapshot, index, journal
         # The journal split by one label's value and by namespace, so that a tally reads only likely pods.
         self._splits: dict[str, tuple[Reader, dict[tuple[str, str], list[Entry]]]] = {}
-        self._tallies: dict[tuple[Peers, str, NodeSet], tuple[Tally, str, list[Reader]]] = {}
+        self._tallies: dict[tuple[Peers, str, NodeSet], tuple[Tally, int]] = {}
+        self._places: dict[Peers, _Places] = {}
         # The anti-affinity terms of placed pods, filed under a label that a pod must have to be repelled.
         self._repellers: dict[tuple[str, str], dict[tuple[Peers, str], Tally]] = defaultdict(dict)
         self._repeller_news = Reader(journal)
@@ -142,23 +152,27 @@ class Topology:
         return filed[peers, key]
 
     def _tally(self, peers: Peers, key: str, eligible: NodeSet) -> Tally:
-        if (peers, key, eligible) not in self._tallies:
+        """A roll asks for a new one at each wave, so it starts from where the peers are and not from their history."""
+        if peers not in self._places:
             options = [(r.key, r.values) for r in peers.selector if r.operator == "In"] or [("", ("",))]
             label, feeds = min(
                 ((label, self._feeds(label, values, peers.namespaces)) for label, values in options),
                 key=lambda option: sum(map(len, option[1])),
             )
-            self._tallies[peers, key, eligible] = (
-                Tally(self._index, key, eligible),
-                label,
-                [*map(Reader, feeds)],
-            )
-        tally, label, readers = self._tallies[peers, key, eligible]
+            self._places[peers] = _Places(label, [*map(Reader, feeds)], defaultdict(int), [])
+        label, readers, counts, moves = self._places[peers]
         self._split(label)
         for reader in readers:
             for pod, position, sign in reader.news():
                 if selects(peers.selector, pod.labels) and (peers.terminating or pod.active):
-                    tally.add(position, sign)
+                    counts[position] += sign
+                    moves.append((position, sign))
+        tally, seen = self._tallies.get((peers, key, eligible), (None, 0))
+        is_stale = tally is None or len(moves) - seen > len(counts)
+        tally = Tally(self._index, key, eligible) if tally is None or is_stale else tally
+        for position, number in counts.items() if is_stale else moves[seen:]:
+            tally.add(position, number)
+        self._tallies[peers, key, eligible] = tally, len(moves)
         return tally
 
     def _feeds(self, label: str, values: tuple[str, ...], namespaces: frozenset[str]) -> list[list[Entry]]:

@@ -30,9 +30,11 @@ class Binder:
         self._launcher = launcher
         # The nodes that the change has cordoned, and those that run no pod.
         self.cordoned, self.dead = 0, setup.placement.dead
+        self.tries = 0
 
     def bind(self, replica: Replica) -> bool:
         pod, impact, placement, index = replica.next_pod, replica.impact, self._placement, self._index
+        self.tries += 1
         timed, unmountable = placement.timed(pod), placement.cannot_mount(pod)
         usable = ~self.dead & ~union(nodes for _, nodes in unmountable)
         if impact.workload.is_daemon_set:

@@ -72,7 +72,8 @@ class Drain:
                 self._controllers.settle()
             already = len(self.blocked)
             self._cordon(1 << position)
-            self._empty([position])
+            with self._controllers.launcher.planning():
+                self._empty([position])
             if len(self.blocked) == already:
                 self._take_away(1 << position, replaced=False)
 

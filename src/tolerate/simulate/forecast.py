@@ -1,7 +1,7 @@
 """A change played out: once with favourable choices and, where they could matter, again with others."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -34,6 +34,7 @@ class Forecast:
     def __init__(self, setup: Setup) -> None:
         self.setup, self._runner, self._change = setup, Runner(setup), setup.change
         self._needed_by_chance: set[str] = set()
+        self._firsts: dict[Loss | None, Run] = {}
 
     @cached_property
     def outlook(self) -> Outlook:
@@ -56,7 +57,12 @@ class Forecast:
 
     @property
     def lacks_room(self) -> bool:
-        return any(impact.unplaced for run in self._runs for impact in run.impacts.values())
+        """The favourable runs often show it, and then the others are spared."""
+
+        def strands(runs: Iterable[Run]) -> bool:
+            return any(impact.unplaced for run in runs for impact in run.impacts.values())
+
+        return strands(map(self._first, (None, *self._change.losses.values()))) or strands(self._runs)
 
     @property
     def pools_needed(self) -> set[str]:
@@ -89,12 +95,18 @@ class Forecast:
             return None
         return enough // 2 + 1 + bisect_left(range(enough // 2 + 1, enough), True, key=finishes)
 
+    def _first(self, loss: Loss | None) -> Run:
+        if loss not in self._firsts:
+            self._firsts[loss] = self._runner.run(Choices(), loss)
+        return self._firsts[loss]
+
     def _outlook(self, loss: Loss | None, placements: int) -> Outlook:
-        first = self._runner.run(Choices(), loss)
+        first = self._first(loss)
         if not first.exposed:
             return Outlook(first)
         # Where harm is certain to be reported, further runs only add detail.
-        number = min(max(placements // max(first.work, 1), 0 if first.does_harm else _FEWEST_RUNS), _MOST_RUNS)
+        fewest = 0 if first.does_harm else _FEWEST_RUNS if placements == _PLACEMENTS else 1
+        number = min(max(placements // max(first.work, 1), fewest), _MOST_RUNS)
         asked = self.setup.scheduler.capacity.asked
         victims = sorted(first.exposed, key=lambda pod: (-asked(pod).get("cpu", 0), -asked(pod).get("memory", 0)))
         chances = (Chance(seed, None if seed % 2 else victims[seed // 2 % len(victims)]) for seed in range(number))

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from tolerate.kube.nodes import HOSTNAME, ZONE
@@ -53,7 +54,7 @@ class Launcher:
         self._gone = self._lost = frozenset[str]()
         self._in_zone: Counter[tuple[str, str]] = Counter()
         self._refused: dict[int, set[NodeClaim]] = defaultdict(set)
-        self._sealed = 0
+        self._sealed, self._is_planning = 0, False
 
     def take(self, pod: Pod, among: NodeSet) -> NodeClaim | None:
         """The node that gets the pod: one that is coming already, or else one more."""
@@ -68,9 +69,18 @@ class Launcher:
 
     def seal(self) -> None:
         """The nodes have been launched, so their types are settled."""
-        for claim in self.claims[self._sealed :]:
-            claim.types &= -claim.types
-        self._sealed = len(self.claims)
+        if not self._is_planning:
+            for claim in self.claims[self._sealed :]:
+                claim.types &= -claim.types
+            self._sealed = len(self.claims)
+
+    @contextmanager
+    def planning(self) -> Iterator[None]:
+        """Karpenter sizes what replaces a node for all of its pods together, however slowly they then move."""
+        self._is_planning = True
+        yield
+        self._is_planning = False
+        self.seal()
 
     def release(self, nodes: frozenset[str]) -> None:
         """These have gone, and count against no limit."""

@@ -24,7 +24,7 @@ class Run(NamedTuple):
     blocked: list[Blocked]
     stalled_wave: int | None
     launcher: Launcher
-    # How many pods needed a place, and how many nodes were searched for victims.
+    # How often a pod was tried, and how many nodes were searched for victims.
     work: int
     # The replacements whose place is not certain.
     exposed: list[Pod]
@@ -68,7 +68,7 @@ class Runner:
             conclude(controllers, moved)
             exposed = [] if choices.by_chance else self._room.exposed(controllers, moved, roll)
         exposed += [each.original for each in drain.contending[:1]]
-        work = len(moved) + setup.preemption.searched - searched
+        work = controllers.binder.tries + setup.preemption.searched - searched
         return Run(controllers.replicas.impacts, drain.blocked, drain.stalled_wave, controllers.launcher, work, exposed)
 
     @cached_property
