@@ -115,3 +115,17 @@ def test_a_terminating_pod_keeps_its_replacement_out_of_its_zone(check, grace, v
 def test_a_preempted_daemon_set_needs_a_priority(check):
     answer = check("--drain a", A, B, HIGH, w("b", name="agent", kind=o.daemonset, cpu=3))
     assert "higher priority" in answer.finding("workload-down")["remedy"]["text"]
+
+
+def test_which_of_two_equal_pods_is_preempted_is_chance(check):
+    answer = check("--drain a", A, B, HIGH, w("b", name="one", cpu=2), w("b", name="other", cpu=2))
+    assert (len(preempted(answer)), "tight-fit" in answer.codes) == (1, True)
+
+
+def test_the_scheduler_rounds_its_spread_scores(check):
+    """By one point `two` then prefers the only node that `w` could go to. A real control plane has done so."""
+    nodes = [o.node(name, labels={o.ZONE: zone}, cpu=4) for name, zone in zip("abcde", "xyzxy", strict=True)]
+    placed = {"one": "ab", "two": "abcd", "three": "cde", "four": "e"}
+    others = [w(*on, name=name, cpu=1) for name, on in placed.items()]
+    answer = check("--drain a", nodes, others, w(*"abce", cpu=1, affinity=o.anti_affinity("w")))
+    assert answer.verdict.startswith("Tight fit")

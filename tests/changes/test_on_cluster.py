@@ -8,7 +8,7 @@ from tests.support.scenes import play
 def test_seeded_drains_rolls_and_losses_go_as_predicted(cluster, tmp_path):
     """`python -m bench scenes` plays many more."""
     played = play(cluster, range(20), tmp_path)
-    assert {each.scene.name: each.faults for each in played if each.faults} == {}
+    assert [(each.scene.name, each.faults, each.predicted, each.stranded) for each in played if each.faults] == []
     assert {each.harm_came for each in played} == {True, False}
 
 

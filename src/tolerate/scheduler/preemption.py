@@ -15,6 +15,8 @@ _NOT_STARTED = datetime(9999, 1, 1, tzinfo=UTC)
 
 # For each of these pods in turn, whether its budgets have no disruption left for it.
 Violating = Callable[[list[Pod]], list[bool]]
+# Decides among pods of one priority that started in the same second.
+Order = Callable[[list[Pod]], list[Pod]]
 # Pods in the order in which they are put back, each with that answer.
 Ranked = list[tuple[bool, Pod]]
 
@@ -42,7 +44,7 @@ class Preemption:
         # How many nodes' victims have been worked out, which is what preemption costs.
         self.searched = 0
 
-    def best_candidates(self, pod: Pod, among: NodeSet, violating: Violating) -> list[Candidate]:
+    def best_candidates(self, pod: Pod, among: NodeSet, violating: Violating, shuffled: Order) -> list[Candidate]:
         """Several where they tie, and none where no preemption helps."""
         scheduler = self._scheduler
         if not scheduler.fits_by_preempting(pod, among):
@@ -50,18 +52,14 @@ class Preemption:
         # On these only room is lacking, and taking pods away breaks no rule.
         by_room = 0 if pod.spec.pod_affinity else scheduler.feasible(pod, among)
         nodes = positions(among & scheduler.allowed(pod))
-        candidates = (self._candidate(pod, at, violating, by_room=bool(by_room >> at & 1)) for at in nodes)
+        ranked = ((at, _ranked(pod, shuffled(scheduler.residents(at)), violating)) for at in nodes)
+        candidates = (self._candidate(pod, at, lower, by_room=bool(by_room >> at & 1)) for at, lower in ranked)
         found = list(islice(filter(None, candidates), MOST_CANDIDATES))
         self.searched += len(found)
         least = min((each.cost for each in found), default=None)
         return [each for each in found if each.cost == least]
 
-    def _candidate(self, pod: Pod, position: int, violating: Violating, *, by_room: bool) -> Candidate | None:
-        scheduler, priority = self._scheduler, _priority(pod)
-        lower = [p for p in scheduler.residents(position) if _priority(p) < priority and p.active and not p.mirror]
-        lower.sort(key=lambda each: (-_priority(each), _started(each)))
-        violators = violating(lower)
-        ranked = sorted(zip(violators, lower, strict=True), key=lambda pair: not pair[0])
+    def _candidate(self, pod: Pod, position: int, ranked: Ranked, *, by_room: bool) -> Candidate | None:
         victims = (self._short_of_room if by_room else self._in_the_way)(pod, position, ranked)
         if not victims:
             return None
@@ -101,6 +99,13 @@ class Preemption:
             else:
                 victims.append(entry)
         return victims
+
+
+def _ranked(pod: Pod, residents: list[Pod], violating: Violating) -> Ranked:
+    priority = _priority(pod)
+    lower = [each for each in residents if _priority(each) < priority and each.active and not each.mirror]
+    lower.sort(key=lambda each: (-_priority(each), _started(each)))
+    return sorted(zip(violating(lower), lower, strict=True), key=lambda pair: not pair[0])
 
 
 def _priority(pod: Pod) -> int:

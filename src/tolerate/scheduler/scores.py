@@ -64,5 +64,7 @@ def _spread_scores(scheduler: Scheduler, pod: Pod, fitting: list[int]) -> dict[i
         for count, nodes in scheduler.topology.levels(pod, SpreadConstraint(skew, key, label_selector=own)).items():
             for at in (at for at in fitting if nodes >> at & 1):
                 costs[at] += count * weight + skew - 1
+    # So one peer more may count for one point or for two.
+    costs = {at: round(cost) for at, cost in costs.items()}
     most, least = max(costs.values()), min(costs.values())
     return {at: 100 * (most + least - cost) / most for at, cost in costs.items()} if most else {}

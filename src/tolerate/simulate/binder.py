@@ -74,7 +74,11 @@ class Binder:
         return claim.offer.position if claim else None
 
     def _preempt(self, replica: Replica, among: NodeSet) -> int | None:
-        if not (found := self._setup.preemption.best_candidates(replica.next_pod, among, self._violating)):
+        if not (
+            found := self._setup.preemption.best_candidates(
+                replica.next_pod, among, self._violating, self._choices.shuffled
+            )
+        ):
             return None
         position, victims, _ = self._choices.shuffled(found)[0]
         residents = self._replicas.on(position)
