@@ -53,6 +53,10 @@ def evicts(number):
     return lambda result: f"It evicts {number:,} pods".encode() in b" ".join(result.output.split())
 
 
+def evictions_in(report):
+    return sum(len(each["evictions"]) for each in json.loads(report)["workloads"])
+
+
 def says(words):
     return lambda result: result.code in (0, 1, 3) and words.encode() in result.output
 
@@ -67,7 +71,7 @@ def commands(dump):
     exports |= dict.fromkeys(("kustomize", "server-side", "pulumi", "policy", "auto"), 7)
     return {
         "check": (CHECK, evicts(dump.evicted)),
-        "check -o json": ([*CHECK, "-o", "json"], lambda result: result.output.count(b'"after"') == dump.evicted),
+        "check -o json": ([*CHECK, "-o", "json"], lambda result: evictions_in(result.output) == dump.evicted),
         "check -o html": ([*CHECK, "-o", "html"], says("</html>")),
         "check -o sarif": ([*CHECK, "-o", "sarif"], says("workload-down")),
         "check --add": (["check", "--remove", SELECTOR, "--add", POOL], says("karpenter-missing")),

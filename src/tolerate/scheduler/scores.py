@@ -7,7 +7,7 @@ from tolerate.kube.nodes import HOSTNAME, ZONE
 from tolerate.kube.pods import Pod, SpreadConstraint
 from tolerate.kube.selectors import LabelSelector
 from tolerate.kube.taints import PREFER_NO_SCHEDULE
-from tolerate.scheduler.nodeindex import NodeSet, positions, union
+from tolerate.scheduler.nodeindex import NodeIndex, NodeSet, positions, union
 from tolerate.scheduler.resources import thousandths
 from tolerate.scheduler.scheduler import Scheduler
 from tolerate.scheduler.topology import hard_spread
@@ -30,6 +30,11 @@ def likely_nodes(scheduler: Scheduler, pod: Pod, among: NodeSet) -> NodeSet:
     scores = {at: _resource_scores(scheduler, pod, at) + 2 * spread.get(at, 0) for at in fitting}
     least = max(scores.values(), default=0) - _IMAGE_POINTS
     return union(1 << at for at, score in scores.items() if score >= least)
+
+
+def scoring_cost(index: NodeIndex) -> int:
+    """Of a placement that is scored, in placements that are not."""
+    return max(len(index.nodes) // 10, 1) if len(index.nodes) <= 2 * _ALL_SCORED else 1
 
 
 def _has_preferences(scheduler: Scheduler, pod: Pod, nodes: NodeSet) -> bool:

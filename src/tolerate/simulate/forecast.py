@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tolerate.kube.base import Ref
+from tolerate.scheduler.scores import scoring_cost
 from tolerate.simulate.change import Loss, Roll
 from tolerate.simulate.choices import Chance, Choices
 from tolerate.simulate.drain import Blocked
@@ -106,7 +107,7 @@ class Forecast:
             return Outlook(first)
         # Where harm is certain to be reported, further runs only add detail.
         fewest = 0 if first.does_harm else _FEWEST_RUNS if placements == _PLACEMENTS else 1
-        number = min(max(placements // max(first.work, 1), fewest), _MOST_RUNS)
+        number = min(max(placements // max(first.work * scoring_cost(self.setup.index), 1), fewest), _MOST_RUNS)
         asked = self.setup.scheduler.capacity.asked
         victims = sorted(first.exposed, key=lambda pod: (-asked(pod).get("cpu", 0), -asked(pod).get("memory", 0)))
         chances = (Chance(seed, None if seed % 2 else victims[seed // 2 % len(victims)]) for seed in range(number))
