@@ -85,10 +85,15 @@ class Controllers:
             self._requeue_all(_was_pending)
         while self._queue:
             queue, self._queue, placed = self._queue, {}, False
+            # Alike pods fare alike until some pod is placed.
+            failed = set[object]()
             for key, batch in self._in_turn(queue):
-                left = self._place(batch)
+                left = batch if key in failed and not batch[0].workload.is_daemon_set else self._place(batch)
                 placed |= len(left) < len(batch)
+                if len(left) < len(batch):
+                    failed.clear()
                 if left:
+                    failed.add(key)
                     self._unplaced.setdefault(key, []).extend(left)
                     # Only affinity or a spread constraint makes a pod depend on later ones.
                     spec = left[0].original.spec

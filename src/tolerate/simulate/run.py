@@ -68,7 +68,7 @@ class Runner:
             conclude(controllers, moved)
             exposed = [] if choices.by_chance else self._room.exposed(controllers, moved, roll)
         exposed += [each.original for each in drain.contending[:1]]
-        work = controllers.binder.tries + setup.preemption.searched - searched
+        work = max(controllers.binder.tries, len(moved)) + setup.preemption.searched - searched
         return Run(controllers.replicas.impacts, drain.blocked, drain.stalled_wave, controllers.launcher, work, exposed)
 
     @cached_property
