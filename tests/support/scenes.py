@@ -203,10 +203,23 @@ def _roll(cluster, scene):
 
 
 def _lose(cluster, scene):
+    # The node lifecycle controller marks the pods long before any is evicted, so the budgets have heard of it.
+    unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    for pod in cluster.list("Pod", scene.name):
+        if pod["spec"].get("nodeName") in scene.targets:
+            cluster.patch(f"Pod/{scene.name}/{pod['metadata']['name']}", unready, subresource="status")
+    cluster.wait_until(lambda: _budgets_are_current(cluster, scene), 60)
     for effect in ("NoSchedule", "NoExecute"):
         cluster.taint(*scene.targets, taint=o.taint(f"{_UNREACHABLE}:{effect}"), settle=False)
     _await_quiet(cluster, scene)
     return True
+
+
+def _budgets_are_current(cluster, scene):
+    pods = (pod for pod in cluster.list("Pod", scene.name) if pod["spec"].get("nodeName") not in (None, *scene.targets))
+    healthy = Counter(pod["metadata"]["labels"]["app"] for pod in pods)
+    budgets = cluster.list("PodDisruptionBudget", scene.name)
+    return all(each["status"]["currentHealthy"] == healthy[each["metadata"]["name"]] for each in budgets)
 
 
 _ACTS = {"--drain": _drain, "--roll": _roll, "--lose": _lose}
@@ -215,12 +228,26 @@ _ACTS = {"--drain": _drain, "--roll": _roll, "--lose": _lose}
 def _kubectl_drain(cluster, scene, name):
     command = [cluster.box.kubectl, "drain", name, "--ignore-daemonsets"]
     with subprocess.Popen(
-        command, env=os.environ | cluster.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        command, env=os.environ | cluster.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     ) as drain:
-        _await_quiet(cluster, scene, _STUCK_SECONDS, lambda: drain.poll() is not None)
+        # However slow the machine, it is not stuck before its first refusal.
+        drain.stderr.readline()
+        while True:
+            _await_quiet(cluster, scene, _STUCK_SECONDS, lambda: drain.poll() is not None)
+            if drain.poll() is not None or not _expire_disruptions(cluster, scene):
+                break
         finished = drain.poll() == 0
         drain.kill()
     return finished
+
+
+def _expire_disruptions(cluster, scene):
+    """A budget that missed the end of a StatefulSet's pod takes its namesake for it, for two minutes. Skip those."""
+    stale = [each for each in cluster.list("PodDisruptionBudget", scene.name) if each["status"].get("disruptedPods")]
+    for name in (each["metadata"]["name"] for each in stale):
+        forget = {"status": {"disruptedPods": None}}
+        cluster.patch(f"PodDisruptionBudget/{scene.name}/{name}", forget, subresource="status")
+    return bool(stale)
 
 
 def _await_quiet(cluster, scene, seconds=3, done=lambda: False):
