@@ -129,3 +129,33 @@ def test_the_scheduler_rounds_its_spread_scores(check):
     others = [w(*on, name=name, cpu=1) for name, on in placed.items()]
     answer = check("--drain a", nodes, others, w(*"abce", cpu=1, affinity=o.anti_affinity("w")))
     assert answer.verdict.startswith("Tight fit")
+
+
+@pytest.mark.parametrize(("grace", "at_risk"), [(30, True), (0, False)])
+def test_a_victim_that_is_still_stopping_counts_in_the_next_preemption(check, grace, at_risk):
+    """`large` has the fewest victims on `b`, unless the pod that `small` took from there is counted again."""
+
+    def low(node, name, cpu, day):
+        pods = w(node, name=name, cpu=cpu, priority=-1, termination_grace_period_seconds=grace)
+        return changed(pods, status={"startTime": f"2026-01-0{day}T00:00:00Z"})
+
+    on_b = low("b", "oldest", 2, 1), low("b", "newest", 1, 9), w("b", name="stays", cpu=1)
+    on_c = low("c", "one", 1, 5), low("c", "two", 1, 5), w("c", name="rest", cpu=2)
+    answer = check("--drain a", A, B, C, on_b, on_c, w("a", name="small", cpu=1), w("a", name="large", cpu=1.5))
+    assert (preempted(answer), "tight-fit" in answer.codes) == ({"oldest": 1, "newest": 1}, at_risk)
+
+
+def test_a_victims_host_port_goes_to_one_preemptor(check):
+    port = {"host_ports": [80]}
+    rivals = [w(node, name=f"on-{node}", priority=100, **port) for node in "ac"]
+    answer = check("--drain a,c", A, B, C, w("b", name="low", **port), rivals)
+    assert (answer.fate("on-a"), answer.fate("on-c")) == (("moves", 0), ("down", 1))
+    assert "tight-fit" not in answer.codes
+
+
+@pytest.mark.parametrize("change", ["--lose a1,a2", "t:NoExecute --node a1 --node a2"])
+def test_a_replacement_may_come_while_its_sibling_still_counts_for_spread(check, change):
+    """Zone `a` then counts as holding a pod, so zone `b` may take a second."""
+    nodes = [o.node(name, labels={o.ZONE: name[0]}) for name in ("a1", "a2", "b1")]
+    answer = check(change, nodes, w("a1", "a2", "b1", topology_spread_constraints=[o.spread("w", o.ZONE)]))
+    assert (answer.fate(), "tight-fit" in answer.codes) == (("degraded", 2), True)

@@ -161,11 +161,14 @@ class HostPorts:
     def __init__(self, journal: list[Entry]) -> None:
         self._journal = Reader(journal)
         self._taken: dict[str, dict[str, NodeSet]] = defaultdict(lambda: defaultdict(int))
+        # A preemptor holds a port together with its victim, until that has stopped.
+        self._holders: Counter[tuple[str, str, int]] = Counter()
 
     def taken(self, port: str, address: str) -> NodeSet:
         for pod, position, sign in self._journal.news():
             for used, bound_to in host_ports(pod.spec):
-                nodes = self._taken[used][bound_to]
-                self._taken[used][bound_to] = nodes | 1 << position if sign > 0 else nodes & ~(1 << position)
+                self._holders[used, bound_to, position] += sign
+                others = self._taken[used][bound_to] & ~(1 << position)
+                self._taken[used][bound_to] = others | (self._holders[used, bound_to, position] > 0) << position
         holders = self._taken[port].items()
         return union(nodes for other, nodes in holders if not address or other in ("", address))

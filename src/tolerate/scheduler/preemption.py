@@ -103,7 +103,7 @@ class Preemption:
 
 def _ranked(pod: Pod, residents: list[Pod], violating: Violating) -> Ranked:
     priority = _priority(pod)
-    lower = [each for each in residents if _priority(each) < priority and each.active and not each.mirror]
+    lower = [each for each in residents if _priority(each) < priority and not each.mirror]
     lower.sort(key=lambda each: (-_priority(each), _started(each)))
     return sorted(zip(violating(lower), lower, strict=True), key=lambda pair: not pair[0])
 

@@ -83,10 +83,10 @@ class Binder:
         position, victims, _ = self._choices.shuffled(found)[0]
         residents = self._replicas.on(position)
         for pod in victims:
-            # A new node's DaemonSet pods are no replicas.
+            # A new node's DaemonSet pods are no replicas, and a Terminating pod goes in its own time.
             if victim := next((each for each in residents if each.pod is pod and each.position == position), None):
                 self._evict(victim, replica.workload.ref)
-            else:
+            elif pod.active:
                 self._scheduler.unbind(pod, position)
         return position
 

@@ -40,7 +40,7 @@ class Controllers:
 
     def evict(self, replica: Replica, after: int = 0, *, by: Ref | None = None) -> None:
         """`by` is the workload that preempts it."""
-        ending = Ending.AT_ONCE if by else self._ending(replica)
+        ending = self._victims_ending(replica) if by else self._ending(replica)
         self.strand(replica, after, ending, by)
         replica.new = self.setup.new_pod(replica.workload, replica.original)
         waits = ending is Ending.NEVER and _awaits_end(replica)
@@ -48,6 +48,22 @@ class Controllers:
             replica.impact.never_replaced, replica.new = refusal, None
         else:
             self._enqueue(replica)
+
+    def evict_together(self, replicas: list[Replica], after: int) -> None:
+        """Pods whose timers run out at one time. The first replacements may come while the last still count."""
+        self.replicas.start()
+        due = [(replica, replica.pod) for replica in self.choices.shuffled(replicas)]
+        # One of them may have been preempted before its turn.
+        for replica in (replica for replica, pod in due if replica.pod is pod):
+            self.evict(replica, after)
+            if self.choices.varies():
+                self.schedule()
+        self.schedule()
+
+    def _victims_ending(self, replica: Replica) -> Ending:
+        """While it stops, the next preemption counts it among the victims again."""
+        lingers = replica.original.spec.termination_grace_period_seconds != 0 and self.choices.varies()
+        return Ending.AFTER_GRACE if lingers else Ending.AT_ONCE
 
     def _ending(self, replica: Replica) -> Ending:
         """On a dead node no kubelet confirms that it has stopped. Elsewhere only a wide anti-affinity is missed."""

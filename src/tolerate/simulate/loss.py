@@ -60,10 +60,7 @@ class Losses:
             else:
                 by_delay[after or 0].append(replica)
         for after, due in sorted(by_delay.items()):
-            replicas.start()
-            for replica in due:
-                controllers.evict(replica, after)
-            controllers.schedule()
+            controllers.evict_together(due, after)
 
     def _never_deleted(self, replica: Replica, after: int | None, is_halted: int) -> NeverReplaced | None:
         if hook := self._setup.before.services.surely_refusing(replica.original, *DELETE):

@@ -102,7 +102,8 @@ class Replicas:
         if pod and position is not None:
             self._scheduler.unbind(pod, position)
             if ending is not Ending.AT_ONCE:
-                terminating = Pod(replace(pod.metadata, deletion_timestamp=self._setup.snapshot.now), pod.spec)
+                metadata = replace(pod.metadata, deletion_timestamp=self._setup.snapshot.now)
+                terminating = Pod(metadata, pod.spec, pod.status)
                 self._scheduler.bind(terminating, position)
                 self._stopping += [(terminating, position)] if ending is Ending.AFTER_GRACE else []
         if pod:

@@ -70,9 +70,8 @@ def evict_by_timers(controllers: Controllers, due: Iterable[tuple[Pod, int]]) ->
     for pod, after in due:
         by_delay[after].append(controllers.replicas.of(pod))
     for after, replicas in sorted(by_delay.items()):
-        controllers.replicas.start()
-        for replica in (each for each in replicas if not each.is_displaced):
+        left = [each for each in replicas if not each.is_displaced]
+        for replica in left:
             replica.by_taint = replica.original.spec.node_name in controllers.setup.change.taints_on
-            controllers.evict(replica, after)
-        controllers.schedule()
+        controllers.evict_together(left, after)
         controllers.await_termination()
