@@ -104,6 +104,27 @@ def test_each_drifted_node_frees_its_share_of_the_limit(check):
     assert (answer.verdict.startswith("Safe"), answer.fate(), answer["w"]["fewestReady"]) == (True, ("moves", 0), 3)
 
 
+PACES = {
+    "by default a tenth": (None, "up to 1 at a time", 3),
+    "all": ([{"nodes": "100%"}], "up to 4 at a time", 0),
+    "the least, rounded up": ([{"nodes": "3"}, {"nodes": "30%"}], "up to 2 at a time", 2),
+    "one for another reason": ([{"nodes": "1", "reasons": ["Empty"]}], "up to 4 at a time", 0),
+    "one for drift": ([{"nodes": "1", "reasons": ["Drifted"]}], "up to 1 at a time", 3),
+    "a schedule ends": ([{"nodes": "0", "schedule": "@daily", "duration": "8h"}], "up to 4 at a time", 0),
+    "none": ([{"nodes": "0"}], "once they expire", 3),
+}
+
+
+@pytest.mark.parametrize(("budgets", "pace", "fewest_ready"), PACES.values(), ids=PACES)
+def test_disruption_budgets_set_the_pace_of_a_drift(check, budgets, pace, fewest_ready):
+    members = [o.node(name, labels=MEMBERS[0]["metadata"]["labels"] | {HOSTNAME: name}, cpu=2) for name in "abcd"]
+    edit = node_pool("p", AMD, labels={"team": "a"})
+    edit["spec"]["disruption"] = {"budgets": budgets} if budgets else {}
+    answer = check("", members, FIXED, NOW, w(*"abcd", cpu=1.5), add=edit)
+    assert (pace in answer.words, answer["w"]["fewestReady"]) == (True, fewest_ready)
+    assert answer.verdict.startswith("Safe") == bool(fewest_ready)
+
+
 SUBNETS = {"subnets": [{"id": "s1", "zone": "z1"}, {"id": "s2", "zone": "z2"}]}
 NOT_READY = {"conditions": [{"type": "Ready", "status": "False"}]}
 

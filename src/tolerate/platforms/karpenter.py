@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import field
 
 from tolerate.kube.base import Condition, Labels, Object, Quantity, Struct
+from tolerate.kube.controllers import CountOrPercent
 from tolerate.kube.nodes import HOSTNAME
 from tolerate.kube.pods import Pod, PodSpec
 from tolerate.kube.selectors import Requirement
@@ -52,8 +53,19 @@ class NodeClaimTemplate(Struct, frozen=True):
     spec: NodeClaimSpec = NodeClaimSpec()
 
 
+class NodeBudget(Struct, frozen=True):
+    nodes: CountOrPercent = "10%"
+    reasons: tuple[str, ...] | None = None
+    schedule: str = ""
+
+
+class Disruption(Struct, frozen=True):
+    budgets: tuple[NodeBudget, ...] = (NodeBudget(),)
+
+
 class NodePoolSpec(Struct, frozen=True):
     template: NodeClaimTemplate = field(default_factory=NodeClaimTemplate)
+    disruption: Disruption = Disruption()
     limits: dict[str, Quantity] = {}
     weight: int = 0
     replicas: int | None = None
@@ -94,6 +106,7 @@ def pool_of(source: NodePool, snapshot: Snapshot) -> Pool:
         auto_mode=auto_mode,
         fault=_fault(source),
         grace_period=claim.termination_grace_period,
+        drift_budgets=tuple(each.nodes for each in source.spec.disruption.budgets if _always_limits_drift(each)),
         template=(
             _seconds(claim.expire_after),
             _seconds(claim.termination_grace_period),
@@ -101,6 +114,10 @@ def pool_of(source: NodePool, snapshot: Snapshot) -> Pool:
         ),
     )
     return with_node_class(pool, snapshot)
+
+
+def _always_limits_drift(budget: NodeBudget) -> bool:
+    return not budget.schedule and (budget.reasons is None or "Drifted" in budget.reasons)
 
 
 def _fault(source: NodePool) -> str:

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from tolerate.kube.base import Labels, Quantity, Struct
+from tolerate.kube.controllers import CountOrPercent
 from tolerate.kube.nodes import ARCH, INSTANCE_TYPE, OS, REGION, ZONE, Node
 from tolerate.kube.pods import PodSpec
 from tolerate.kube.selectors import Requirement, Selector
@@ -112,6 +113,8 @@ class Pool(Struct, frozen=True):
     fault: str = ""
     # After this long a drain deletes the pods that are left.
     grace_period: str = ""
+    # Each limits how many of its drifted nodes are replaced at once.
+    drift_budgets: tuple[CountOrPercent, ...] = ()
     # The other fields whose change makes its nodes drift.
     template: tuple[object, ...] = ()
     # The cluster has it already, and the change leaves it as it is.

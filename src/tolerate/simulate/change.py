@@ -47,8 +47,8 @@ class NodeChange:
     selector_keys: frozenset[str] = frozenset()
     drained: frozenset[str] = frozenset()
     removed: frozenset[str] = frozenset()
-    # Those of the removed that their own NodePool replaces.
-    drifted: frozenset[str] = frozenset()
+    # Those of the removed that their own NodePool replaces, pool by pool, and how many at once.
+    drifts: Mapping[frozenset[str], int] = field(default_factory=dict)
     # Those of the removed that go whatever their pods' budgets, as those of a node group that shrinks do.
     forced: frozenset[str] = frozenset()
     roll: Roll = field(default_factory=Roll)
@@ -84,6 +84,10 @@ class NodeChange:
     @cached_property
     def new_pools(self) -> tuple[Pool, ...]:
         return tuple(pool for pool in self.pools if not pool.standby)
+
+    @cached_property
+    def drifted(self) -> frozenset[str]:
+        return frozenset[str]().union(*self.drifts)
 
     @cached_property
     def gone(self) -> frozenset[str]:

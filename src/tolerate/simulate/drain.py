@@ -1,7 +1,7 @@
 """Drains and rolls, step by step, through the eviction API."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
@@ -21,8 +21,6 @@ from tolerate.simulate.replicas import Replica
 
 # A pod that is this far past its grace period is not going by itself.
 _OVERDUE = timedelta(minutes=1)
-# The share of a NodePool's nodes that Karpenter replaces at once, by default.
-_DISRUPTION_BUDGET = 0.1
 
 
 class Hold(StrEnum):
@@ -64,18 +62,25 @@ class Drain:
         if not self.blocked:
             self._take_away(index.named(removed - drifted), replaced=False)
 
-    def drift(self, drifted: frozenset[str]) -> None:
-        """As Karpenter does: each node frees its share of the limits for the next, and one that is held stays."""
-        at_once = math.ceil(len(drifted) * _DISRUPTION_BUDGET)
-        for number, position in enumerate(self._choices.shuffled([*positions(self._index.named(drifted))])):
-            if number % at_once == 0:
-                self._controllers.settle()
-            already = len(self.blocked)
-            self._cordon(1 << position)
-            with self._controllers.launcher.planning():
-                self._empty([position])
-            if len(self.blocked) == already:
-                self._take_away(1 << position, replaced=False)
+    def drift(self, drifts: Mapping[frozenset[str], int]) -> None:
+        """As Karpenter does, in all pools together."""
+        waves = defaultdict(list)
+        for names, at_once in drifts.items():
+            for number, position in enumerate(self._choices.shuffled([*positions(self._index.named(names))])):
+                waves[number // at_once].append(position)
+        for wave in waves.values():
+            self._controllers.settle()
+            for position in wave:
+                self._replace(position)
+
+    def _replace(self, position: int) -> None:
+        """Each node frees its share of the limits for the next, and one that is held stays."""
+        already = len(self.blocked)
+        self._cordon(1 << position)
+        with self._controllers.launcher.planning():
+            self._empty([position])
+        if len(self.blocked) == already:
+            self._take_away(1 << position, replaced=False)
 
     def roll(self, roll: Roll) -> None:
         index, size = self._index, roll.surge + roll.max_unavailable

@@ -1,5 +1,6 @@
 """A pool that `--add` names: a new one comes in, and one that the cluster has is edited."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from tolerate.platforms.pool_nodes import nodes_of, pools_in
 from tolerate.platforms.pools import LAUNCHER, Pool
 from tolerate.scheduler.matching import accepts
 from tolerate.scheduler.resources import ONE, thousandths
+from tolerate.scheduler.rollouts import scaled
 from tolerate.simulate.change import NodeChange
 
 
@@ -87,20 +89,21 @@ def _bringing(change: NodeChange, pool: Pool, snapshot: Snapshot) -> NodeChange:
 
 
 def _replacing(change: NodeChange, pool: Pool, nodes: list[Node], snapshot: Snapshot) -> NodeChange:
-    names = frozenset(node.name for node in nodes)
+    names, drifts = frozenset(node.name for node in nodes), change.drifts
     if not names:
         sentence = f"Edits {pool.ref}, and none of its nodes drifts."
     elif pool.is_node_pool:
-        sentence = f"Edits {pool.ref}, so {LAUNCHER} replaces {count(len(names), 'node')}: {some(sorted(names))}."
+        members = sum(map(pool.has, snapshot.nodes))
+        at_once = min((len(names), *(math.ceil(scaled(each, members)) for each in pool.drift_budgets)))
+        pace = f"up to {at_once:,} at a time" if at_once else "once they expire or its disruption budgets allow any"
+        replaced = f"{count(len(names), 'node')}, {pace}: {some(sorted(names))}"
+        sentence, drifts = f"Edits {pool.ref}, so {LAUNCHER} replaces {replaced}.", {**drifts, names: max(at_once, 1)}
     else:
         sentence = (
             f"Replaces {count(len(names), 'node')} of {pool.ref}, since what kind of node it has cannot be edited."
         )
-    drifted = change.drifted | names if pool.is_node_pool else change.drifted
     roll = change.roll._replace(nodes=change.roll.nodes - names)
-    change = replace(
-        change, removed=change.removed | names, roll=roll, drifted=drifted, scope=(*change.scope, sentence)
-    )
+    change = replace(change, removed=change.removed | names, roll=roll, drifts=drifts, scope=(*change.scope, sentence))
     return _bringing(change, pool, snapshot)
 
 

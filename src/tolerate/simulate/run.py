@@ -57,7 +57,7 @@ class Runner:
                 self._losses.lose(controllers, change.loss)
             if change.drained or change.removed:
                 drain.drain(change.drained, change.removed)
-            drain.drift(change.drifted)
+            drain.drift(change.drifts)
             if roll.nodes:
                 drain.roll(roll)
             controllers.settle()
