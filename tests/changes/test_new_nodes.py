@@ -20,8 +20,8 @@ def classed(*requirements, name="default", **fields):
     return [pool(*requirements or [LARGE], template={"nodeClassRef": {"name": "default"}}), node_class(name, **fields)]
 
 
-def image(alias, **fields):
-    return classed(amiSelectorTerms=[{"alias": f"{alias}@latest"}], **fields)
+def image(alias, *requirements, **fields):
+    return classed(*requirements, amiSelectorTerms=[{"alias": f"{alias}@latest"}], **fields)
 
 
 def described(kind="m5.large", **fields):
@@ -35,6 +35,8 @@ SMALL_AUTO = o.manifest(
     "eks.amazonaws.com/v1", "NodeClass", "default", namespaced=False, spec={"ephemeralStorage": {"size": "20Gi"}}
 )
 PLUGIN = w("old", name="kube-system/plugin", kind=o.daemonset, image="nvidia/k8s-device-plugin", node_selector=ON_OLD)
+OWN_PLUGIN = w("old", name="kube-system/own", kind=o.daemonset, host_paths=["/var/lib/kubelet/device-plugins"])
+G5 = (INSTANCE_TYPE, "In", "g5.xlarge")
 FATES = {
     "its class is not Ready": (classed(status={"conditions": [{"type": "Ready", "status": "False"}]}), pods(), "down"),
     "its class does not exist": (classed()[:1], [pods(), node_class("other")], "down"),
@@ -62,7 +64,13 @@ FATES = {
     "a launch template has the disk": (described(launchTemplate={"id": "lt"}), pods(**BIG_DISK), "unknown"),
     "eksctl's reservation": (group(kubeletExtraConfig={"kubeReserved": {"cpu": "1500m"}}), pods(cpu=3), "down"),
     "eksctl's own bootstrap": (group(overrideBootstrapCommand="sh"), pods(), "unknown"),
-    "an image with no driver": (described("g5.xlarge", amiType="AL2023_x86_64_STANDARD"), pods(**GPU), "unknown"),
+    "an image with no driver": (
+        described("g5.xlarge", amiType="AL2023_x86_64_STANDARD"), [OWN_PLUGIN, pods(**GPU)], "unknown",
+    ),
+    "Amazon Linux has no device plugin": (described("g5.xlarge", amiType="AL2023_x86_64_NVIDIA"), pods(**GPU), "down"),
+    "nor has it by a node class": (image("al2023", G5), pods(**GPU), "down"),
+    "unless the cluster brings one": (image("al2023", G5), [OWN_PLUGIN, pods(**GPU)], "moves"),
+    "Bottlerocket has its own": (image("bottlerocket", G5), pods(**GPU), "moves"),
     "the device plugin stays behind": (pool(), [PLUGIN, pods(**GPU)], "down"),
     "fewer subnets than zones": (
         described(subnets=["s"]), [o.node("x", labels={ZONE: "z2"}), pods(node_selector={ZONE: "z1"})], "unknown",
@@ -94,6 +102,11 @@ FATES = {
 @pytest.mark.parametrize(("added", "objects", "outcome"), FATES.values(), ids=FATES)
 def test_what_becomes_of_a_workload(check, added, objects, outcome):
     assert check(REMOVE, NODES, KARPENTER, objects, add=added)["w"]["outcome"] == outcome
+
+
+def test_the_remedy_names_the_missing_device_plugin(check):
+    answer = check(REMOVE, NODES, KARPENTER, pods(**GPU), add=image("al2023", G5))
+    assert "no device plugin for nvidia.com/gpu" in answer.finding("workload-down")["remedy"]["text"]
 
 
 def test_a_type_that_cannot_hold_its_daemon_sets(check):

@@ -113,6 +113,7 @@ class EC2NodeClass(Object, frozen=True):
             disk=_gibibytes(self._disk(family)),
             uses_instance_store=spec.instance_store_policy == "RAID0",
             requirements=system,
+            needs_device_plugin=family.startswith("al2"),
             subnet_terms=spec.subnet_selector_terms,
             group_terms=spec.security_group_selector_terms,
             template=(replace(spec.digested, kubelet=None, ami_family=family, subnet_selector_terms=()),),

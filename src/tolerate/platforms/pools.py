@@ -65,6 +65,8 @@ class NodeSettings(Struct, frozen=True):
     zones: dict[str, str] = {}
     # The name of its image, if that has no driver for a GPU.
     plain_image: str = ""
+    # Amazon Linux has none built in, as Bottlerocket has.
+    needs_device_plugin: bool = False
     # Completes a sentence that says why no node comes of it.
     fault: str = ""
     # The other fields whose change makes nodes drift.

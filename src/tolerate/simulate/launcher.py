@@ -9,6 +9,7 @@ from tolerate.kube.nodes import HOSTNAME, ZONE
 from tolerate.kube.pods import Pod
 from tolerate.kube.selectors import Requirement
 from tolerate.kube.wording import some
+from tolerate.platforms.ec2 import DEVICES
 from tolerate.platforms.karpenter import ignored_because
 from tolerate.platforms.offerings import Offering
 from tolerate.platforms.pools import Pool
@@ -166,6 +167,8 @@ class Launcher:
         if not types or (types != possible and not pool.on_demand):
             enough = (name for name, amount in asked.items() if possible & ~offer.short_of(name, amount))
             short = set(asked).difference(enough) or {n for n in asked if possible & offer.short_of(n, asked[n])}
+            if devices := [name for name in DEVICES.values() if name in short and offer.lacks_plugin(name)]:
+                return FilterFailure("no-launch", f"no device plugin for {some(devices)} would run there")
             return FilterFailure("resource", some(sorted(short)) or "room for its DaemonSets")
         if key := offer.too_few_values(types):
             return FilterFailure("no-launch", f"too few values of {key} suit the pod for the pool's minValues")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from tolerate.kube.controllers import DaemonSet
 from tolerate.kube.pods import Pod, PodSpec
 from tolerate.kube.selectors import NodeSelector, NodeSelectorTerm, Requirement, selector_of
 from tolerate.kube.workloads import Workload
@@ -104,19 +105,26 @@ class Offer:
     @cached_property
     def rooms(self) -> list[Amounts]:
         """For each type, less its DaemonSets, and less the devices whose plugin is not among those."""
-        agents = self._placement.before.agents
         rooms = [dict(self.node.offering(position).room) for position in positions(self.node.types.all)]
         for daemon_set, pod in self.daemon_pods.items():
             asked = requests(pod.spec)
             for position in positions(self.suiting(daemon_spec(daemon_set))):
                 add(rooms[position], asked, -1)
-        for device in () if self.pool.auto_mode else DEVICES.values():
-            plugins = agents.serving(agents.with_role(DEVICE_PLUGIN), device)
-            # A selector may be for a label that an agent gives the node later.
-            kept_off = all(each not in self.daemon_pods and not _awaits_label(each) for each in plugins)
-            for room in rooms if plugins and kept_off else ():
+        for device in filter(self.lacks_plugin, DEVICES.values()):
+            for room in rooms:
                 room.pop(device, None)
         return rooms
+
+    def lacks_plugin(self, device: str) -> bool:
+        state = self._placement.before
+        plugins = state.agents.with_role(DEVICE_PLUGIN)
+        serving = state.agents.serving(plugins, device)
+        needs_one = serving or (self.pool.node_class.needs_device_plugin and state.snapshot.saw(DaemonSet))
+        if self.pool.auto_mode or not needs_one:
+            return False
+        # One that the catalogue lacks could serve any device, and an agent may give the node a label later.
+        could_serve = serving or [each for each in plugins if not state.components.get(each.ref)]
+        return not any(each in self.daemon_pods or _awaits_label(each) for each in could_serve)
 
 
 def _awaits_label(daemon_set: Workload) -> bool:

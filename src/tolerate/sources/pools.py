@@ -202,6 +202,7 @@ def _from_nodegroup(group: _Nodegroup) -> Pool:
         node_class=NodeSettings(
             disk=group.disk_size or (None if group.launch_template else NodeSettings().disk),
             plain_image=group.ami_type if _PLAIN_IMAGE.fullmatch(group.ami_type) else "",
+            needs_device_plugin=group.ami_type.startswith("AL2"),
         ),
     )
     return _node_group(pool, taints)
