@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.asking import ask
-from tests.support.checked import Checked, budget, w
+from tests.support.checked import Checked, budget, changed, w
 from tests.support.migration import karpenter, node_class, node_pool
 from tolerate.kube.nodes import ARCH, HOSTNAME, INSTANCE_TYPE, ZONE
 
@@ -126,6 +126,7 @@ def test_disruption_budgets_set_the_pace_of_a_drift(check, budgets, pace, fewest
 
 
 SUBNETS = {"subnets": [{"id": "s1", "zone": "z1"}, {"id": "s2", "zone": "z2"}]}
+KEEP = "karpenter.sh/do-not-disrupt"
 NOT_READY = {"conditions": [{"type": "Ready", "status": "False"}]}
 
 
@@ -162,3 +163,17 @@ def test_a_snapshot_hides_annotations_and_still_shows_their_change(dump, tmp_pat
 
 def test_a_static_node_pool_is_scaled_to_nothing(check):
     assert check("", MEMBERS, FIXED, w("m"), add=NOW | {"spec": NOW["spec"] | {"replicas": 0}}).fate() == ("down", 1)
+
+
+def test_subnets_that_other_tags_select_could_be_in_one_zone(check):
+    node = o.node("m", labels=MEMBERS[0]["metadata"]["labels"] | {ZONE: "z1"})
+    present, edit = (with_class(subnetSelectorTerms=[{"tags": {"Name": name}}]) for name in ("all", "one"))
+    present[1]["status"] = SUBNETS
+    other = o.node("x", labels={ZONE: "z2"})
+    assert check("", node, other, FIXED, present, w("m", node_selector={ZONE: "z1"}), add=edit).fate() == ("unknown", 0)
+
+
+def test_karpenter_passes_over_an_annotated_node(check):
+    kept = changed([o.node("m", labels=MEMBERS[0]["metadata"]["labels"])], metadata={"annotations": {KEEP: "true"}})
+    answer = check("", kept, FIXED, NOW, w("m"), add=node_pool("p", AMD, labels={"team": "a"}))
+    assert (answer.drain["finishes"], answer.finding("drain-blocked")["subject"]) == (False, "Node/m")

@@ -13,6 +13,7 @@ from tolerate.kube.nodes import INSTANCE_TYPE, OS, REGION
 CAPACITY = "karpenter.sh/capacity-type"
 BIG_DISK = {"requests": {"ephemeral-storage": "50Gi"}}
 GPU = {"requests": {"nvidia.com/gpu": 1}}
+UUID = "7ec5a1b2-1111-2222-3333-444455556666"
 AUTO_MODE = {"nodeClassRef": {"group": "eks.amazonaws.com", "name": "default"}}
 
 
@@ -122,9 +123,10 @@ def test_a_type_that_cannot_hold_its_daemon_sets(check):
         ([], -11, "down"),
         (["--expendable-pods-priority-cutoff=-20"], -11, "moves"),
         (["--nodes=1:5:eks-old-1"], 0, "down"),
-        (["--nodes=1:5:eks-old-1", "--nodes", "0:5:eks-new-1"], 0, "moves"),
+        (["--nodes=1:5:eks-old-1", "--nodes", f"0:5:eks-new-{UUID}"], 0, "moves"),
         (["--nodes=0:5:eks-new-gpu-1"], 0, "down"),
-        (["--nodes=0:0:eks-new-1"], 0, "down"),
+        ([f"--nodes=0:0:eks-new-{UUID}"], 0, "down"),
+        ([f"--nodes=0:5:eks-new-b-{UUID}"], 0, "down"),
         (["--max-nodes-total=2"], 0, "down"),
         (["--cores-total=0:70"], 0, "down"),
     ],
@@ -133,6 +135,24 @@ def test_the_autoscaler_grows_a_group_by_its_flags(check, flags, priority, outco
     scaler = w("fixed", name="kube-system/scaler", containers=[o.container(image="cluster-autoscaler", args=flags)])
     answer = check(REMOVE, NODES, scaler, pods(priority=priority), add=group(desiredCapacity=0, maxSize=5))
     assert answer["w"]["outcome"] == outcome
+
+
+@pytest.mark.parametrize(
+    ("flag", "most", "stranded"),
+    [
+        ("--max-nodes-total=6", 5, 0),
+        ("--max-nodes-total=5", 5, 1),
+        ("--cores-total=0:14", 5, 1),
+        (f"--nodes=0:9:eks-one-{UUID}", 2, 1),
+    ],
+)
+def test_all_groups_share_the_autoscalers_totals_and_keep_to_their_own_maximum(check, flag, most, stranded):
+    nodes = o.node("old", labels=ON_OLD, cpu=6), o.node("fixed", cpu=1)
+    scaler = w("fixed", name="kube-system/scaler", containers=[o.container(image="cluster-autoscaler", args=[flag])])
+    sized = {"instanceType": "m5.large", "desiredCapacity": 1, "maxSize": most}
+    groups = [{"name": name} | sized for name in ("one", "two")]
+    added = {"apiVersion": "eksctl.io/v1alpha5", "kind": "ClusterConfig", "managedNodeGroups": groups}
+    assert check(REMOVE, nodes, scaler, pods(4, cpu=1.5), add=added)["w"]["stranded"] == stranded
 
 
 @pytest.mark.parametrize("requirement", [(CAPACITY, "In", "ondemand"), (ZONE, "In", "us-west-2a")])

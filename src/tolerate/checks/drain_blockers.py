@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from tolerate.checks.drained_pods import awaited_by_others
 from tolerate.checks.registry import On, check
-from tolerate.cluster.services import DELETE, EVICT
+from tolerate.cluster.services import EVICT
 from tolerate.kube.base import DO_NOT_DISRUPT, Ref
 from tolerate.kube.controllers import PodDisruptionBudget
 from tolerate.kube.pods import Pod
 from tolerate.kube.wording import count, some
 from tolerate.platforms.catalogue import upgrade_of
+from tolerate.platforms.karpenter import forbids_disruption
 from tolerate.platforms.pools import LAUNCHER
 from tolerate.results.findings import Action, Finding, Remedy
 from tolerate.results.impacts import Blocker, DrainResult
@@ -103,7 +104,8 @@ def obstacle(after: Simulation, blocked: Blocked) -> Obstacle:
     match blocked.cause:
         case Hold.ANNOTATION:
             cure = "Wait for its work to end, or remove the annotation."
-            return Obstacle(pod.ref, f"it is annotated {DO_NOT_DISRUPT}, which {LAUNCHER} heeds", cure, "review")
+            subject = pod.ref if forbids_disruption(pod, after.before.snapshot.now) else Ref("Node", "", blocked.node)
+            return Obstacle(subject, f"it is annotated {DO_NOT_DISRUPT}, which {LAUNCHER} heeds", cure, "review")
         case Hold.NODE_DOWN:
             reason = "it is down, so its evicted pods stay Terminating and the drain waits for them"
             cure = "Once it is surely off, delete the node, or drain with --skip-wait-for-delete-timeout."
@@ -114,7 +116,8 @@ def obstacle(after: Simulation, blocked: Blocked) -> Obstacle:
                 pod.ref, reason, "Check its finalizers, or drain with --skip-wait-for-delete-timeout.", "review"
             )
         case Hold.WEBHOOK:
-            hook = next(filter(None, (after.before.services.surely_refusing(pod, *each) for each in (EVICT, DELETE))))
+            hook = after.before.services.surely_refusing(pod, *EVICT) or after.before.services.keeping(pod)
+            assert hook
             reason = f"its webhook {hook.webhook.name} is down, and fails the eviction or deletion of pods"
             return Obstacle(hook.configuration.ref, reason, REPAIR_WEBHOOK, "review")
         case Refusal.TWO_BUDGETS:

@@ -25,6 +25,8 @@ from tolerate.scheduler.matching import selects
 FATAL_DELAY = 30
 # A drain's request, and the one with which the kubelet ends it. A taint's eviction is the latter alone.
 EVICT, DELETE = ("CREATE", "eviction"), ("DELETE", "")
+# The scheduler's request.
+BIND = ("CREATE", "binding")
 
 
 class Hook(NamedTuple):
@@ -100,6 +102,11 @@ class Services:
         """Match conditions may spare the pod, and are not evaluated."""
         hooks = self.refusing(pod, operation, subresource) if self.hooks else ()
         return next((hook for hook in hooks if not hook.webhook.match_conditions), None)
+
+    def keeping(self, pod: Pod) -> Hook | None:
+        """One that keeps the pod from being gone. It takes an update to remove a finalizer."""
+        updating = self.surely_refusing(pod, "UPDATE") if pod.metadata.finalizers else None
+        return self.surely_refusing(pod, *DELETE) or updating
 
     def policies_on(self, pod: Pod, operation: str = "CREATE", subresource: str = "") -> Iterator[Policy]:
         """Those that may deny this request about the pod."""

@@ -56,6 +56,7 @@ class ControllerSpec(Struct, frozen=True):
     volume_claim_templates: tuple[Present, ...] = ()
     pod_management_policy: str = "OrderedReady"
     completions: int | None = None
+    parallelism: int = 1
     backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
     max_failed_indexes: int | None = None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,6 +18,7 @@ from tolerate.kube.unreadable import CustomPods
 from tolerate.kube.workloads import Workload, group_workloads
 
 K = TypeVar("K", bound=Object)
+_OVERDUE = timedelta(minutes=1)
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
 
@@ -128,6 +129,11 @@ class Snapshot:
                 for condition in item.status.conditions:
                     times += (condition.last_heartbeat_time, condition.last_transition_time)
         return max(filter(None, times), default=datetime.fromtimestamp(0, UTC))
+
+    def is_overdue(self, pod: Pod) -> bool:
+        """It is Terminating so far past its grace period that it is not going by itself."""
+        deadline = pod.metadata.deletion_timestamp
+        return deadline is not None and self.now - deadline > _OVERDUE
 
     def with_pods(self, nodes: Sequence[Node], pods: Mapping[Ref, Sequence[Pod]]) -> "Snapshot":
         """A copy with these nodes, in which some workloads have other pods. The rest are not grouped again."""

@@ -18,7 +18,7 @@ _DEFAULT_CUTOFF = -10
 class Scaling(NamedTuple):
     """Of one node group."""
 
-    # In place of the group's own maximum.
+    # The group's own maximum holds as well.
     max_size: Size | None
     # Of the whole cluster.
     most_nodes: int | None
@@ -38,7 +38,7 @@ def scaling_of(spec: PodSpec, group: str) -> Scaling | None:
     listed = {words[3]: int(words[2]) for words in flags if words[0] == "nodes"}
     numbers = {words[0]: int(words[-1]) for words in flags if words[0] != "nodes"}
     # As EKS and eksctl name a group's Auto Scaling group.
-    pattern = rf"(eks-|eksctl-.*-nodegroup-)?{re.escape(group)}(-NodeGroup-\w+|-[0-9a-f-]+)?"
+    pattern = rf"(eks-|eksctl-.*-nodegroup-)?{re.escape(group)}(-NodeGroup-\w+|-[0-9a-f]{{8}}[0-9a-f-]+)?"
     most = next((number for name, number in listed.items() if re.fullmatch(pattern, name)), None)
     discovers = any(_DISCOVERY in word for each in spec.containers for word in each.command + each.args)
     if listed and most is None and not discovers:

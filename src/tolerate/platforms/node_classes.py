@@ -169,7 +169,9 @@ def with_node_class(pool: Pool, snapshot: Snapshot) -> Pool:
         return replace(pool, node_class=replace(given, zones=live.zones, fault=fault))
     ids = [term.id for term in given.subnet_terms]
     zones = {each: live.zones[each] for each in ids} if live.zones.keys() >= set(ids) else {}
-    return replace(pool, node_class=replace(given, zones=zones), subnets=len(ids) if all(ids) and not zones else 0)
+    # Tags may select a single subnet, where the ones that it drops had more.
+    fewest = len(ids) if all(ids) else int(any(term not in given.subnet_terms for term in live.subnet_terms))
+    return replace(pool, node_class=replace(given, zones=zones), subnets=0 if zones else fewest)
 
 
 def class_kind(pool: Pool) -> type[EC2NodeClass | NodeClass]:

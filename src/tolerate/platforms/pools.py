@@ -107,7 +107,7 @@ class Pool(Struct, frozen=True):
     node_class: NodeSettings = NodeSettings()
     # An edit changes what a node has left, so the figures of its present nodes say nothing.
     is_resized: bool = False
-    # How many it has, where their zones are not known.
+    # The fewest that it could have, where their zones are not known.
     subnets: int = 0
     # EKS Auto Mode runs Karpenter outside the cluster.
     auto_mode: bool = False

@@ -1,10 +1,12 @@
 """What the Job controller makes of a pod that is evicted."""
 
+from collections import Counter
 from enum import Enum, auto
 from typing import NamedTuple
 
 from tolerate.kube.controllers import Job, PodFailureRule
 from tolerate.kube.pods import Pod
+from tolerate.kube.workloads import Workload
 
 # Those of a process that SIGTERM, or after it SIGKILL, ends.
 _EXIT_CODES = (143, 137)
@@ -48,6 +50,20 @@ def on_eviction(job: Job, pod: Pod, counted: int, failed_indexes: int) -> Failur
         )
     rule = "podFailurePolicy" if "FailIndex" in actions else f"backoffLimitPerIndex of {per_index}"
     return Failure(Effect.INDEX_FAILS, f"the eviction fails its index, by the Job's {rule}")
+
+
+def lacks_pods(workload: Workload) -> bool:
+    """One of its Jobs runs fewer pods than it would."""
+    running = Counter(id(workload.controller_of(pod)) for pod in workload.pods)
+    jobs = (each for each in (workload.controller, *workload.children) if isinstance(each, Job))
+    return any(running[id(job)] < _wanted(job) for job in jobs if not (job.ended or job.spec.suspend))
+
+
+def _wanted(job: Job) -> int:
+    spec, done = job.spec, job.status.succeeded
+    if spec.completions is None:
+        return 0 if done else spec.parallelism
+    return min(spec.parallelism, spec.completions - done)
 
 
 def awaits_termination(job: Job) -> bool:

@@ -52,12 +52,16 @@ class Preemption:
         # On these only room is lacking, and taking pods away breaks no rule.
         by_room = 0 if pod.spec.pod_affinity else scheduler.feasible(pod, among)
         nodes = positions(among & scheduler.allowed(pod))
-        ranked = ((at, _ranked(pod, shuffled(scheduler.residents(at)), violating)) for at in nodes)
+        ranked = ((at, _ranked(pod, shuffled(self._removable(at)), violating)) for at in nodes)
         candidates = (self._candidate(pod, at, lower, by_room=bool(by_room >> at & 1)) for at, lower in ranked)
         found = list(islice(filter(None, candidates), MOST_CANDIDATES))
         self.searched += len(found)
         least = min((each.cost for each in found), default=None)
         return [each for each in found if each.cost == least]
+
+    def _removable(self, position: int) -> list[Pod]:
+        snapshot = self._scheduler.snapshot
+        return [pod for pod in self._scheduler.residents(position) if not (pod.mirror or snapshot.is_overdue(pod))]
 
     def _candidate(self, pod: Pod, position: int, ranked: Ranked, *, by_room: bool) -> Candidate | None:
         victims = (self._short_of_room if by_room else self._in_the_way)(pod, position, ranked)
@@ -103,7 +107,7 @@ class Preemption:
 
 def _ranked(pod: Pod, residents: list[Pod], violating: Violating) -> Ranked:
     priority = _priority(pod)
-    lower = [each for each in residents if _priority(each) < priority and not each.mirror]
+    lower = [each for each in residents if _priority(each) < priority]
     lower.sort(key=lambda each: (-_priority(each), _started(each)))
     return sorted(zip(violating(lower), lower, strict=True), key=lambda pair: not pair[0])
 

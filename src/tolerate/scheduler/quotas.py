@@ -10,6 +10,7 @@ from tolerate.scheduler.resources import ONE, Amounts, add, amounts, limits, req
 
 # A quota on one of these makes every container state it.
 _MUST_STATE = ("cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory")
+_OBJECTS = "count/pods"
 
 
 class Quotas:
@@ -19,9 +20,10 @@ class Quotas:
         self._snapshot = snapshot
         self._used: dict[Ref, Amounts] = {}
 
-    def release(self, pod: Pod) -> None:
+    def release(self, pod: Pod, *, stays: bool = False) -> None:
+        """One that `stays` Terminating frees all but its place in the count of objects."""
         for quota in self._covering(pod):
-            add(self._used_of(quota), _usage(pod.spec), -1)
+            add(self._used_of(quota), _usage(pod.spec) | ({_OBJECTS: 0} if stays else {}), -1)
 
     def admit(self, pod: Pod) -> str | None:
         """Charge a new pod, or say why it is refused."""
@@ -43,11 +45,11 @@ class Quotas:
         return [quota for quota in self._snapshot.within(ResourceQuota, pod.namespace) if _covers(quota, pod.spec)]
 
     def _used_of(self, quota: ResourceQuota) -> Amounts:
-        """By its status, which counts terminating pods too. Those will be gone."""
+        """By its status, which counts terminating pods until their grace period ends. Those will be gone."""
         if quota.ref not in self._used:
             used = self._used[quota.ref] = amounts(quota.status.used)
             for pod in self._snapshot.within(Pod, quota.namespace):
-                if not pod.finished and _covers(quota, pod.spec):
+                if not (pod.finished or self._snapshot.is_overdue(pod)) and _covers(quota, pod.spec):
                     add(used, _usage(pod.spec), -(not pod.active) if quota.status.used else pod.active)
         return self._used[quota.ref]
 
@@ -55,7 +57,7 @@ class Quotas:
 def _usage(spec: PodSpec) -> Amounts:
     asked = requests(spec)
     prefixed = {f"requests.{name}": amount for name, amount in asked.items()}
-    return asked | prefixed | {f"limits.{name}": amount for name, amount in limits(spec).items()} | {"count/pods": ONE}
+    return asked | prefixed | {f"limits.{name}": amount for name, amount in limits(spec).items()} | {_OBJECTS: ONE}
 
 
 def _states(spec: PodSpec, name: str) -> bool:

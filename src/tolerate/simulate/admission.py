@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tolerate.cluster.services import BIND
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.admission import LimitRange, PriorityClass
 from tolerate.kube.nodes import RuntimeClass
@@ -32,7 +33,7 @@ def refusals(state: ClusterState, workload: Workload, new: Pod) -> Iterator[Neve
     maker, controller = workload.controller_of(new), workload.controller
     if maker and all(each.metadata.deletion_timestamp for each in (maker, controller or maker)):
         yield NeverReplaced(f"its {maker.kind} is being deleted", "Create it again if it is still needed.")
-    if hook := state.services.surely_refusing(new):
+    if hook := state.services.surely_refusing(new) or state.services.surely_refusing(new, *BIND):
         yield NeverReplaced(f"the webhook {hook.webhook.name} is down, and refuses new pods", REPAIR_WEBHOOK)
     # Every cluster has Kubernetes' own two classes, so an input with none says nothing of the others.
     name = spec.priority_class_name

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tolerate.kube.nodes import ZONE
 from tolerate.kube.pods import Pod
-from tolerate.kube.wording import count, some
+from tolerate.kube.wording import some
 from tolerate.platforms.ec2 import DEVICES, TRAIT
 from tolerate.platforms.karpenter import CAPACITY_TYPE
 from tolerate.platforms.offerings import unlisted_with
@@ -25,8 +25,9 @@ def conclude(controllers: Controllers, moved: list[Replica]) -> None:
     for replica in moved:
         by_workload[replica.impact].append(replica)
     for impact, replicas in by_workload.items():
-        # A pod that was Pending and has started makes up for one that is stranded.
-        started = sum(not each.is_displaced and each.position is not None for each in replicas)
+        # A pod that was Pending and has started makes up for one that is stranded, unless each has its own identity.
+        alike = not impact.workload.ref.kind.startswith("StatefulSet")
+        started = sum(alike and each.ready and not each.is_displaced for each in replicas)
         stranded = [each for each in replicas if each.is_stranded][started:]
         for replica in replicas:
             node = "" if replica.position is None or replica.stuck else index.nodes[replica.position].name
@@ -66,7 +67,7 @@ def _doubts_about(setup: Setup, claim: NodeClaim, pod: Pod) -> Iterator[str]:
         keys = [each.topology_key for each in spec.pod_affinity + spec.pod_anti_affinity]
         by_zone = ZONE in keys or any(each.topology_key == ZONE for each in hard_spread(pod))
         if pool.subnets < len(zones) and (by_zone or not all(each & setup.scheduler.allowed(pod) for each in zones)):
-            yield f"nothing says which of {len(zones)} zones it reaches with {count(pool.subnets, 'subnet')}"
+            yield f"nothing says which of {len(zones)} zones its subnets are in"
 
 
 def _explain(controllers: Controllers, stranded: list[Replica]) -> bool:

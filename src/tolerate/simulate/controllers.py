@@ -15,7 +15,7 @@ from tolerate.scheduler.jobs import Effect, awaits_termination, on_eviction
 from tolerate.simulate.admission import FREE_ITS_PODS, LET_IT_FINISH
 from tolerate.simulate.binder import Binder
 from tolerate.simulate.choices import Choices
-from tolerate.simulate.impact import NeverReplaced
+from tolerate.simulate.impact import NeverReplaced, WorkloadImpact
 from tolerate.simulate.launcher import Launcher
 from tolerate.simulate.replicas import Ending, Replica, Replicas
 from tolerate.simulate.setup import Setup
@@ -35,6 +35,7 @@ class Controllers:
         self.binder = Binder(setup, choices, self.replicas, self.launcher, lambda victim, by: self.evict(victim, by=by))
         self._queue: dict[object, Batch] = {}
         self._unplaced: dict[object, Batch] = {}
+        self._refused: dict[WorkloadImpact, NeverReplaced] = {}
         self._job_failures: Counter[tuple[Ref, Effect]] = Counter()
         self._failed_jobs: set[Ref] = set()
 
@@ -218,13 +219,23 @@ class Controllers:
         return left
 
     def _create(self, replica: Replica) -> bool:
-        if replica.pod is None and (refusal := self.replicas.quotas.admit(replica.next_pod)):
-            replica.impact.never_replaced = NeverReplaced(
-                refusal, "Raise that quota, or set requests and limits that fit it."
-            )
+        impact = replica.impact
+        if replica.pod is None and (refusal := self._admission_refusal(replica)):
+            impact.never_replaced = self._refused[impact] = refusal
             return False
+        if self._refused and impact.never_replaced is self._refused.pop(impact, None):
+            impact.never_replaced = None
         replica.pod = replica.next_pod
         return True
+
+    def _admission_refusal(self, replica: Replica) -> NeverReplaced | None:
+        """One that may pass. A taint evicts pods so nearly together that theirs may be made before a backend goes."""
+        if not replica.by_taint and (hook := self.setup.gates.silenced(replica.next_pod, self.replicas.ready)):
+            reason = f"the webhook {hook.webhook.name} has no ready pod by then, and refuses new pods"
+            return NeverReplaced(reason, "Give that webhook a replica that stays, and exempt its own namespace.")
+        if exceeded := self.replicas.quotas.admit(replica.next_pod):
+            return NeverReplaced(exceeded, "Raise that quota, or set requests and limits that fit it.")
+        return None
 
     def _job_refusal(self, replica: Replica, after: int) -> NeverReplaced | None:
         workload, failures = replica.workload, self._job_failures

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
-from tolerate.cluster.services import DELETE, EVICT
+from tolerate.cluster.services import EVICT
 from tolerate.kube.pods import Pod
 from tolerate.kube.taints import CORDON
 from tolerate.platforms.catalogue import upgrade_of
@@ -18,9 +17,6 @@ from tolerate.simulate.change import Roll, successor_name
 from tolerate.simulate.controllers import Controllers
 from tolerate.simulate.impact import NeverReplaced
 from tolerate.simulate.replicas import Replica
-
-# A pod that is this far past its grace period is not going by itself.
-_OVERDUE = timedelta(minutes=1)
 
 
 class Hold(StrEnum):
@@ -134,14 +130,13 @@ class Drain:
         """The drain waits for each pod to be gone, which takes a kubelet."""
         snapshot, name = self._setup.snapshot, self._index.nodes[position].name
         for pod in snapshot.pods_on.get(name, ()):
-            deadline = pod.metadata.deletion_timestamp
             if snapshot.workload_of(pod).is_daemon_set or pod.mirror:
                 continue
             if self._controllers.binder.dead >> position & 1 and not pod.finished:
                 yield Blocked(pod, name, Hold.NODE_DOWN)
-            elif deadline and snapshot.now - deadline > _OVERDUE:
+            elif snapshot.is_overdue(pod):
                 yield Blocked(pod, name, Hold.TERMINATING)
-            elif self._setup.before.services.surely_refusing(pod, *DELETE):
+            elif self._setup.before.services.keeping(pod):
                 yield Blocked(pod, name, Hold.WEBHOOK)
 
     def _drainable(self, position: int) -> list[Replica]:
@@ -166,7 +161,8 @@ class Drain:
         pod, node = replica.original, self._index.nodes[replica.position]
         change = self._setup.change
         upgrade = upgrade_of(node.labels) if node.name in change.roll.nodes or node.name in change.drifted else None
-        if upgrade and upgrade.heeds_annotations and forbids_disruption(pod, self._setup.snapshot.now):
+        is_kept = node.metadata.known_annotations.do_not_disrupt == "true"
+        if upgrade and upgrade.heeds_annotations and (is_kept or forbids_disruption(pod, self._setup.snapshot.now)):
             return Blocked(pod, node.name, Hold.ANNOTATION)
         if self._setup.before.services.surely_refusing(pod, *EVICT):
             return Blocked(pod, node.name, Hold.WEBHOOK)

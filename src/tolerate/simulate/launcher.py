@@ -172,18 +172,31 @@ class Launcher:
             return FilterFailure("resource", some(sorted(short)) or "room for its DaemonSets")
         if key := offer.too_few_values(types):
             return FilterFailure("no-launch", f"too few values of {key} suit the pod for the pool's minValues")
-        left = self._left_of(pool)
-        if not (types := types & offer.within(left)) or offer.too_few_values(types) or self._zone_is_full(offer):
+        types &= offer.within(self._left_of(pool)) & offer.within(self._left_of_totals(pool))
+        if not types or offer.too_few_values(types) or self._zone_is_full(offer):
             return FilterFailure("pool-limit", self._offers.spell_limits(pool))
         scaling = self._offers.scaling(pool, self._lost)
-        if scaling and (pod.spec.priority or 0) < scaling.cutoff and self._must_grow(pool):
+        if scaling and (pod.spec.priority or 0) < scaling.cutoff and pool.size and not self._awaited(pool):
             return FilterFailure("no-launch", f"the autoscaler adds no node for a priority below {scaling.cutoff}")
         return types
 
-    def _must_grow(self, pool: Pool) -> bool:
-        """It has all the nodes of its desired size."""
-        most, left = self._offers.size(pool, self._lost), self._left_of(pool)
-        return bool(most and pool.size and "nodes" in left and left["nodes"] // ONE <= most.nodes - pool.size.nodes)
+    def _awaited(self, pool: Pool) -> int:
+        """The nodes of its desired size that have no pod yet. They come whatever the autoscaler does."""
+        if not (pool.size and (most := self._offers.size(pool, self._lost))):
+            return 0
+        left = self._left_of(pool).get("nodes", most.nodes * ONE) // ONE
+        return max(left - (most.nodes - pool.size.nodes), 0)
+
+    def _left_of_totals(self, pool: Pool) -> Amounts:
+        """All pools draw on the autoscaler's limits."""
+        left = self._offers.left_of_totals(pool, self._lost)
+        if not left or self._unlimited or self._awaited(pool):
+            return {}
+        offers = {each.pool.ref: each for each in self._offers.at.values()}.values()
+        coming = [(each.node.offering(0), self._awaited(each.pool)) for each in offers]
+        for offering, number in coming + [(claim.offering, 1) for claim in self.claims]:
+            add(left, {name: offering.capacity.get(name, 0) for name in left}, -number)
+        return left
 
     def _zone_is_full(self, offer: Offer) -> bool:
         """A node group balances its nodes across its zones."""

@@ -1,5 +1,7 @@
 """How many nodes each pool may launch, and whether whatever launches them still runs."""
 
+from functools import cached_property
+
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.nodes import Node
 from tolerate.kube.pods import Pod
@@ -46,7 +48,8 @@ class Offers:
 
     def size(self, pool: Pool, lost: frozenset[str] = frozenset()) -> Size | None:
         """How many nodes it may have. A node group grows only through an autoscaler."""
-        if not ((scaling := self.scaling(pool, lost)) and (most := scaling.max_size or pool.max_size)):
+        scaling = self.scaling(pool, lost)
+        if not (scaling and (most := min(filter(None, (scaling.max_size, pool.max_size)), default=None))):
             return pool.size
         if scaling.most_nodes is not None:
             others = sum(not pool.has(node) for node in self._state.snapshot.nodes)
@@ -61,10 +64,21 @@ class Offers:
         freed = gone - (change.roll.nodes - change.unlike) if pool.is_node_pool else change.removed
         for node in (each for each in self._state.snapshot.nodes if each.name in freed and pool.has(each)):
             add(left, {name: amount for name, amount in capacity_of(node).items() if name in left})
-        scaling = self.scaling(pool, lost)
-        for name, total in amounts(scaling.limits if scaling else {}).items():
-            left[name] = total - sum(capacity_of(node).get(name, 0) for node in self._state.snapshot.nodes)
         return left
+
+    def left_of_totals(self, pool: Pool, lost: frozenset[str]) -> Amounts:
+        """Of the limits that its autoscaler has for the whole cluster."""
+        if not (scaling := self.scaling(pool, lost)):
+            return {}
+        totals = amounts(scaling.limits) | ({"nodes": scaling.most_nodes * ONE} if scaling.most_nodes else {})
+        return {name: total - self._capacity.get(name, 0) for name, total in totals.items()}
+
+    @cached_property
+    def _capacity(self) -> Amounts:
+        total: Amounts = {}
+        for node in self._state.snapshot.nodes:
+            add(total, capacity_of(node))
+        return total
 
     def spell_limits(self, pool: Pool) -> str:
         size = self.size(pool)

@@ -24,18 +24,12 @@ Failures = list[tuple[FilterFailure, NodeSet]]
 
 
 class Placement:
-    def __init__(
-        self, before: ClusterState, change: NodeChange, index: NodeIndex, taints: Taints, staying: Iterable[Pod]
-    ) -> None:
-        self.before, self.snapshot, self.change, self.index, self.taints = (
-            before,
-            before.snapshot,
-            change,
-            index,
-            taints,
-        )
+    def __init__(self, before: ClusterState, change: NodeChange, index: NodeIndex, taints: Taints) -> None:
+        self.before, self.snapshot = before, before.snapshot
+        self.change, self.index, self.taints = change, index, taints
         self._timed: dict[Tolerations, NodeSet] = {}
         self._lacking_driver: dict[str, NodeSet] = {}
+        staying = (pod for pod in self.snapshot.pods if pod.active or self._is_stuck(pod))
         self.scheduler = Scheduler(self.snapshot, index, staying)
         self.reach = {taint: index.named(names) for taint, names in change.reach.items()}
         nodes = self.snapshot.nodes
@@ -57,7 +51,12 @@ class Placement:
     @classmethod
     def as_it_stands(cls, state: ClusterState) -> "Placement":
         """With no pod evicted."""
-        return cls(state, NodeChange({}), state.index, state.taints, (p for p in state.snapshot.pods if p.active))
+        return cls(state, NodeChange({}), state.index, state.taints)
+
+    def _is_stuck(self, pod: Pod) -> bool:
+        """It stays Terminating, and so keeps its room and its anti-affinity."""
+        node = self.before.node(pod.spec.node_name)
+        return not pod.finished and (self.snapshot.is_overdue(pod) or bool(node and self.taints.is_dead(node)))
 
     def served_by(self, daemon_set: Workload) -> NodeSet:
         return self.index.open_to(daemon_spec(daemon_set))

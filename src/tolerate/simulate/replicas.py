@@ -12,6 +12,7 @@ from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.budgets import Covered
 from tolerate.scheduler.quotas import Quotas
+from tolerate.scheduler.rollouts import revision_of
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.setup import NewPod, Setup
 
@@ -107,7 +108,7 @@ class Replicas:
                 self._scheduler.bind(terminating, position)
                 self._stopping += [(terminating, position)] if ending is Ending.AFTER_GRACE else []
         if pod:
-            self.quotas.release(pod)
+            self.quotas.release(pod, stays=ending is Ending.NEVER)
         replica.pod, replica.position, replica.stuck = None, None, False
 
     def stop(self) -> bool:
@@ -133,11 +134,14 @@ class Replicas:
         return bool(started)
 
     def can_start(self, replica: Replica) -> bool:
-        """A pod that runs on a sound node and is not ready has a fault of its own, which its replacement has too."""
+        """A replacement has the fault of the pod that it replaces, and a Pending pod that of its revision."""
         pod = replica.original
-        if pod.ready or not pod.spec.node_name:
-            return True
-        return bool(self._setup.placement.dead & self._setup.index.named([pod.spec.node_name]))
+        if not pod.spec.node_name:
+            return revision_of(pod) not in self._setup.failing_revisions(replica.workload)
+        return not self._setup.is_failing(pod)
+
+    def ready(self, workload: Workload) -> int:
+        return self._setup.ready(workload) + self._more[workload]
 
     def set_ready(self, replica: Replica, ready: bool) -> None:
         if replica.ready != ready:
@@ -147,12 +151,12 @@ class Replicas:
 
     def add_ready(self, impact: WorkloadImpact, budgets: list[Covered], step: int) -> None:
         workload, before = impact.workload, self._setup.ready(impact.workload)
-        for covered in budgets:
-            self._more[covered] += step
-        now = before + self._more[workload] + step
+        now = self.ready(workload) + step
         if isinstance(workload.controller, Deployment):
             # Its rollout takes an old pod away for each surge pod that becomes ready.
             now = min(now, max(before, workload.controller.spec.replicas))
+        for covered in budgets:
+            self._more[covered] += now - self.ready(workload)
         self._more[workload] = now - before
         if impact.fewest_ready is not None:
             impact.fewest_ready = min(impact.fewest_ready, max(now, self._started[workload]))

@@ -19,8 +19,10 @@ from tolerate.scheduler.matching import evicted_after, selects, soonest
 from tolerate.scheduler.nodeindex import NodeIndex
 from tolerate.scheduler.preemption import Preemption
 from tolerate.scheduler.resources import requests
+from tolerate.scheduler.rollouts import revision_of
 from tolerate.simulate.admission import broken_revision, refusals
 from tolerate.simulate.change import NodeChange
+from tolerate.simulate.gates import Gates
 from tolerate.simulate.impact import NeverReplaced, WorkloadImpact
 from tolerate.simulate.offers import Offers
 from tolerate.simulate.placement import Placement
@@ -50,12 +52,14 @@ class Setup:
         self.index = after
         if change.cordoned or change.loss.nodes:
             self.index = NodeIndex(change.begun_on(self.snapshot.nodes), lambda n: (n.name in change.gone, n.name))
-        self.placement = Placement(before, change, self.index, taints, (p for p in self.snapshot.pods if p.active))
+        self.placement = Placement(before, change, self.index, taints)
         self.scheduler = self.placement.scheduler
         self.offers, self.preemption = Offers(self.placement), Preemption(self.scheduler)
+        self.gates = Gates(before)
         self._new_pods: dict[tuple[Workload, bytes, bool], NewPod] = {}
         self._free: dict[str, list[float]] = {}
         self._ready: dict[Workload, int] = {}
+        self._failing: dict[Workload, set[str]] = {}
         self._evicted_after: dict[Workload, int | None] = {}
 
     @contextmanager
@@ -92,6 +96,7 @@ class Setup:
         unlisted = (name for name in requests(old.spec) if "/" in name and node and name not in node.status.allocatable)
         policies = (each.policy for each in self.before.services.policies_on(old) if each.is_newer_than(old))
         doubts += [f"{policy.ref} is newer than its pods, and may refuse new ones" for policy in policies]
+        doubts += [f"{rival} may take the quota that its pods free" for rival in self.gates.quota_rivals(workload)[:1]]
         maker, refusal = workload.controller_of(old), next(refusals(self.before, workload, pod), None)
         updated = maker and (workload.is_daemon_set or (is_outdated(maker, old) and ordinal(old) >= maker.partition))
         fault = broken_revision(workload) if updated else None
@@ -121,6 +126,17 @@ class Setup:
         if workload not in self._ready:
             self._ready[workload] = sum(pod.ready for pod in workload.pods)
         return self._ready[workload]
+
+    def is_failing(self, pod: Pod) -> bool:
+        """It runs on a sound node and is not ready, so the fault is its own."""
+        return not (pod.ready or self.placement.dead & self.index.named([pod.spec.node_name]))
+
+    def failing_revisions(self, workload: Workload) -> set[str]:
+        """Those of which every pod that has a node is failing."""
+        if workload not in self._failing:
+            placed = [(revision_of(pod), self.is_failing(pod)) for pod in workload.pods if pod.spec.node_name]
+            self._failing[workload] = {name for name, _ in placed} - {name for name, fails in placed if not fails}
+        return self._failing[workload]
 
     def evicted_after(self, workload: Workload) -> int | None:
         if workload.is_static or not self.change.taints:

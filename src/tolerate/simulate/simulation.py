@@ -100,8 +100,7 @@ class Simulation(ClusterState):
         # After taints alone there is no further run, so the runs' own counts can be carried on with.
         placement = self.forecast.setup.placement
         if self.change.moves_nodes or self.change.added:
-            active = (pod for pod in self._snapshot.pods if pod.active)
-            placement = Placement(self.before, self.change, self.index, self.taints, active)
+            placement = Placement(self.before, self.change, self.index, self.taints)
         placement.scheduler.remove(pod for impact in impacts for pod in impact.displaced)
         for _, pod, node in (each for impact in impacts for each in impact.replacements):
             if node in self.index.position:
