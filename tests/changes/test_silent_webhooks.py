@@ -30,6 +30,12 @@ def test_pods_wait_for_a_backend_that_comes_back(check):
     assert (answer.fate("hook"), answer.fate(), answer.drain["finishes"]) == (("moves", 0), ("moves", 0), True)
 
 
+def test_a_backend_with_no_other_node_is_told_that_first(check):
+    pinned = w("a", name="hooks/hook", node_selector={o.HOSTNAME: "a"})
+    answer = check("--drain a", A, B, pinned, hook()[1:])
+    assert "node selector" in str(answer.finding("workload-down")["evidence"])
+
+
 def test_a_replica_that_stays_admits_them(check):
     assert check("--drain a", A, B, hook("a", "b"), w("a", "b")).verdict.startswith("Safe")
 

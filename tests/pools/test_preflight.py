@@ -211,7 +211,7 @@ ERRORS = {
         pool(), [w(2, node_selector=ON_OLD), budget(minAvailable=1)], {"budget-blocks-drain", "workload-degraded"},
     ),
     "a webhook is down already": (pool(), [w(), hooked()], {"webhook-will-block-pods", "workload-down"}),
-    "a webhook must admit itself": (pool(), hooked("old"), {"webhook-will-block-pods"}),
+    "a webhook must admit itself": (pool(), hooked("old"), {"webhook-will-block-pods", "workload-down"}),
     "so must two replicas on one node": (pool(), hooked("old", "old"), {"webhook-will-block-pods"}),
     "unless a budget keeps one": (
         pool(),

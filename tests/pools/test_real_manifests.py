@@ -50,7 +50,10 @@ PLANS = {
         SOUND, {"ebs-csi-node": IN_ANY_GROUP}, OPT_IN, {"daemonset-missing-from-pool", "start-up-taint-will-stay"},
     ),
     "the webhook's backend has no place": (
-        SOUND, {"datadog-cluster-agent": PINNED}, UNLABELLED, {"workload-down", "webhook-will-block-pods"},
+        SOUND,
+        {"datadog-cluster-agent": PINNED},
+        UNLABELLED,
+        {"workload-down", "webhook-will-block-pods", "workload-degraded", "budget-blocks-drain", "tight-fit"},
     ),
     "the webhook's backend waits for a node": (
         SOUND,
@@ -72,9 +75,7 @@ def test_the_faults_named(corpus, tmp_path, pools, edits, webhook, codes):
     (tmp_path / "pools").write_text(json.dumps(pools))
     snapshot = snapshot_of(old_nodes(), webhook, [running(item, edits) for item in corpus(*CHARTS)])
     report = check(snapshot, change_for(snapshot, [], change=Operations((OLD,), read_pools([str(tmp_path / "pools")]))))
-    # Every old node is drained, so each plan loses emptyDirs and has a moment with no ready pod.
-    assert {finding.code for finding in report.findings if finding.severity != "info"} == codes | {
-        "no-ready-pod",
-        "empty-dir-lost",
-    }
+    # Every old node is drained, so each plan loses emptyDirs. One that finishes has a moment with no ready pod.
+    usual = {"empty-dir-lost"} if "budget-blocks-drain" in codes else {"empty-dir-lost", "no-ready-pod"}
+    assert {finding.code for finding in report.findings if finding.severity != "info"} == codes | usual
     assert bool(report.exit_code()) == bool(codes)

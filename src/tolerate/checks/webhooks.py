@@ -239,7 +239,8 @@ def _outage(after: Simulation, hook: Hook) -> Outage | None:
     if not serving or any(pod.ready for impact in serving for pod in impact.surviving):
         return None
     backend = serving[0].workload
-    if all(impact.outcome == "down" for impact in serving) and not _blocks(after, hook, backend):
+    is_refused = any(impact.never_replaced for impact in serving) and _blocks(after, hook, backend)
+    if all(impact.outcome == "down" for impact in serving) and not is_refused:
         return Outage(f"its backend, {backend.ref}, goes down in this change")
     # A taint takes the replicas together. A drain honours budgets, and can go node by node.
     homes = {pod.spec.node_name for impact in serving for pod, _ in impact.evictions}

@@ -230,7 +230,9 @@ class Controllers:
 
     def _admission_refusal(self, replica: Replica) -> NeverReplaced | None:
         """One that may pass. A taint evicts pods so nearly together that theirs may be made before a backend goes."""
-        if not replica.by_taint and (hook := self.setup.gates.silenced(replica.next_pod, self.replicas.ready)):
+        hook = None if replica.by_taint else self.setup.gates.silenced(replica.next_pod, self.replicas.ready)
+        # Where no node suits the pod anyway, that is the cause to name.
+        if hook and self.setup.scheduler.allowed(replica.next_pod):
             reason = f"the webhook {hook.webhook.name} has no ready pod by then, and refuses new pods"
             return NeverReplaced(reason, "Give that webhook a replica that stays, and exempt its own namespace.")
         if exceeded := self.replicas.quotas.admit(replica.next_pod):
