@@ -18,7 +18,14 @@ class Quotas:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
+        self._at_start: dict[Ref, Amounts] = {}
         self._used: dict[Ref, Amounts] = {}
+
+    def afresh(self) -> "Quotas":
+        """Another that starts from the snapshot, without counting its pods again."""
+        other = Quotas(self._snapshot)
+        other._at_start = self._at_start
+        return other
 
     def release(self, pod: Pod, *, stays: bool = False) -> None:
         """One that `stays` Terminating frees all but its place in the count of objects."""
@@ -45,13 +52,18 @@ class Quotas:
         return [quota for quota in self._snapshot.within(ResourceQuota, pod.namespace) if _covers(quota, pod.spec)]
 
     def _used_of(self, quota: ResourceQuota) -> Amounts:
-        """By its status, which counts terminating pods until their grace period ends. Those will be gone."""
         if quota.ref not in self._used:
-            used = self._used[quota.ref] = amounts(quota.status.used)
+            self._used[quota.ref] = dict(self._used_at_start(quota))
+        return self._used[quota.ref]
+
+    def _used_at_start(self, quota: ResourceQuota) -> Amounts:
+        """By its status, which counts terminating pods until their grace period ends. Those will be gone."""
+        if quota.ref not in self._at_start:
+            used = self._at_start[quota.ref] = amounts(quota.status.used)
             for pod in self._snapshot.within(Pod, quota.namespace):
                 if not (pod.finished or self._snapshot.is_overdue(pod)) and _covers(quota, pod.spec):
                     add(used, _usage(pod.spec), -(not pod.active) if quota.status.used else pod.active)
-        return self._used[quota.ref]
+        return self._at_start[quota.ref]
 
 
 def _usage(spec: PodSpec) -> Amounts:

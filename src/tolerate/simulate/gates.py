@@ -19,6 +19,7 @@ from tolerate.scheduler.rollouts import missing_replicas
 class Gates:
     def __init__(self, state: ClusterState) -> None:
         self._snapshot, self._services = state.snapshot, state.services
+        self.quotas = Quotas(state.snapshot)
 
     def silenced(self, pod: Pod, ready: Callable[[Workload], int]) -> Hook | None:
         """A webhook that must admit the pod, and whose backends have no ready pod left."""
@@ -32,21 +33,20 @@ class Gates:
         answering = (each for each in hooks if covers_pod_creation(each.webhook) and services.answers(each.service))
         return [(hook, backends) for hook in answering if (backends := services.backends(services.find(hook.service)))]
 
-    def quota_rivals(self, workload: Workload) -> list[Ref]:
-        """The other workloads that a quota refuses now, and would admit with this one's pods gone."""
+    def quota_rival(self, workload: Workload) -> Ref | None:
+        """Another workload that a quota refuses now, and would admit with this one's pods gone."""
         if not (refused := [each for each in self._refused.get(workload.ref.namespace, ()) if each is not workload]):
-            return []
-        quotas = Quotas(self._snapshot)
+            return None
+        quotas = self.quotas.afresh()
         for pod in workload.pods:
             quotas.release(pod)
-        return [each.ref for each in refused if not quotas.admit(new_pod(self._snapshot, each))]
+        return next((each.ref for each in refused if not quotas.admit(new_pod(self._snapshot, each))), None)
 
     @cached_property
     def _refused(self) -> dict[str, list[Workload]]:
         snapshot, found = self._snapshot, defaultdict(list)
         for ref, workload in snapshot.workloads.items() if snapshot.all(ResourceQuota) else ():
-            if (missing_replicas(workload) or lacks_pods(workload)) and Quotas(snapshot).admit(
-                new_pod(snapshot, workload)
-            ):
+            waits = missing_replicas(workload) or lacks_pods(workload)
+            if waits and self.quotas.afresh().admit(new_pod(snapshot, workload)):
                 found[ref.namespace].append(workload)
         return found

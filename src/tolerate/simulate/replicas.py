@@ -11,7 +11,6 @@ from tolerate.kube.controllers import Deployment
 from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.budgets import Covered
-from tolerate.scheduler.quotas import Quotas
 from tolerate.scheduler.rollouts import revision_of
 from tolerate.simulate.impact import WorkloadImpact
 from tolerate.simulate.setup import NewPod, Setup
@@ -63,7 +62,7 @@ class Replicas:
         self._setup, self._scheduler = setup, setup.scheduler
         self.impacts: dict[Ref, WorkloadImpact] = {}
         self.touched: dict[int, Replica] = {}
-        self.quotas = Quotas(setup.snapshot)
+        self.quotas = setup.gates.quotas.afresh()
         self._arrivals: dict[int, list[Replica]] = defaultdict(list)
         self._starting: list[Replica] = []
         self._stopping: list[tuple[Pod, int]] = []

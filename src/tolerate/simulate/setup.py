@@ -96,7 +96,8 @@ class Setup:
         unlisted = (name for name in requests(old.spec) if "/" in name and node and name not in node.status.allocatable)
         policies = (each.policy for each in self.before.services.policies_on(old) if each.is_newer_than(old))
         doubts += [f"{policy.ref} is newer than its pods, and may refuse new ones" for policy in policies]
-        doubts += [f"{rival} may take the quota that its pods free" for rival in self.gates.quota_rivals(workload)[:1]]
+        if rival := self.gates.quota_rival(workload):
+            doubts.append(f"{rival} may take the quota that its pods free")
         maker, refusal = workload.controller_of(old), next(refusals(self.before, workload, pod), None)
         updated = maker and (workload.is_daemon_set or (is_outdated(maker, old) and ordinal(old) >= maker.partition))
         fault = broken_revision(workload) if updated else None
