@@ -13,7 +13,7 @@ _AT_ONCE = 20
 
 
 def predictions():
-    first, played = int(os.environ.get("FIRST_SCENE", "1000")), []
+    first, played = int(os.environ.get("FIRST_SCENE", "9000")), []
     with Sandbox() as box, tempfile.TemporaryDirectory() as folder:
         cluster = Cluster(box)
         for seed in range(first, first + 240, _AT_ONCE):
