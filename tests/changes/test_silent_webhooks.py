@@ -24,6 +24,13 @@ def test_nor_does_it_come_back_from_a_lost_node(check, change):
     assert (answer.code, answer.fate("hook"), answer.fate()) == (1, ("down", 1), ("down", 1))
 
 
+@pytest.mark.parametrize("change", ["--lose a", "--lose-each node"])
+@pytest.mark.parametrize(("seconds", "code", "fate"), [(30, 1, ("down", 1)), (5, 0, ("moves", 0))])
+def test_one_that_is_ignored_fails_the_create_by_its_timeout(check, change, seconds, code, fate):
+    answer = check(change, A, B, hook("a", failure_policy="Ignore", timeout_seconds=seconds))
+    assert (answer.code, answer.fate("hook")) == (code, fate)
+
+
 def test_pods_wait_for_a_backend_that_comes_back(check):
     others = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["hooks"]}]}
     answer = check("--drain a", A, B, hook("a", namespace_selector=others), w("a", "a"), budget(maxUnavailable=1))

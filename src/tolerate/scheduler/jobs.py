@@ -52,7 +52,7 @@ def on_eviction(job: Job, pod: Pod, counted: int, failed_indexes: int) -> Failur
     return Failure(Effect.INDEX_FAILS, f"the eviction fails its index, by the Job's {rule}")
 
 
-def lacks_pods(workload: Workload) -> bool:
+def job_lacks_pods(workload: Workload) -> bool:
     """One of its Jobs runs fewer pods than it would."""
     running = Counter(id(workload.controller_of(pod)) for pod in workload.pods)
     jobs = (each for each in (workload.controller, *workload.children) if isinstance(each, Job))

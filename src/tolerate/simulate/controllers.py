@@ -233,7 +233,7 @@ class Controllers:
         hook = None if replica.by_taint else self.setup.gates.silenced(replica.next_pod, self.replicas.ready)
         # Where no node suits the pod anyway, that is the cause to name.
         if hook and self.setup.scheduler.allowed(replica.next_pod):
-            reason = f"the webhook {hook.webhook.name} has no ready pod by then, and refuses new pods"
+            reason = f"the webhook {hook.webhook.name} has no ready pod by then, so new pods cannot be created"
             return NeverReplaced(reason, "Give that webhook a replica that stays, and exempt its own namespace.")
         if exceeded := self.replicas.quotas.admit(replica.next_pod):
             return NeverReplaced(exceeded, "Raise that quota, or set requests and limits that fit it.")

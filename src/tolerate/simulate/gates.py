@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 
-from tolerate.cluster.services import Hook, covers_pod_creation
+from tolerate.cluster.services import Hook, covers_pod_creation, fatal
 from tolerate.cluster.state import ClusterState
 from tolerate.kube.admission import ResourceQuota
 from tolerate.kube.base import Ref
 from tolerate.kube.pods import Pod
 from tolerate.kube.workloads import Workload
 from tolerate.scheduler.admission import new_pod
-from tolerate.scheduler.jobs import lacks_pods
+from tolerate.scheduler.jobs import job_lacks_pods
 from tolerate.scheduler.quotas import Quotas
 from tolerate.scheduler.rollouts import missing_replicas
 
@@ -22,14 +22,15 @@ class Gates:
         self.quotas = Quotas(state.snapshot)
 
     def silenced(self, pod: Pod, ready: Callable[[Workload], int]) -> Hook | None:
-        """A webhook that must admit the pod, and whose backends have no ready pod left."""
+        """A webhook whose backends have no ready pod left, where that makes the pod's creation fail."""
         silent = [hook for hook, backends in self._served if not any(map(ready, backends))]
-        return next((hook for hook in self._services.called_for(pod) if hook in silent), None) if silent else None
+        failing = fatal(hook for hook in self._services.called_for(pod) if hook in silent) if silent else []
+        return failing[0] if failing else None
 
     @cached_property
     def _served(self) -> list[tuple[Hook, list[Workload]]]:
         services = self._services
-        hooks = (each for each in services.hooks if each.fails_closed and not each.webhook.match_conditions)
+        hooks = (each for each in services.hooks if not each.webhook.match_conditions)
         answering = (each for each in hooks if covers_pod_creation(each.webhook) and services.answers(each.service))
         return [(hook, backends) for hook in answering if (backends := services.backends(services.find(hook.service)))]
 
@@ -46,7 +47,7 @@ class Gates:
     def _refused(self) -> dict[str, list[Workload]]:
         snapshot, found = self._snapshot, defaultdict(list)
         for ref, workload in snapshot.workloads.items() if snapshot.all(ResourceQuota) else ():
-            waits = missing_replicas(workload) or lacks_pods(workload)
+            waits = missing_replicas(workload) or job_lacks_pods(workload)
             if waits and self.quotas.afresh().admit(new_pod(snapshot, workload)):
                 found[ref.namespace].append(workload)
         return found
